@@ -1,0 +1,31 @@
+"""The `msnet` command: parses, calls the library, prints.
+
+Command modules import torch inside their functions, so that `--help` answers at once.
+"""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+from msnet.errors import MSNetError
+from msnet.progress import note
+
+app = App(
+    name="msnet",
+    help="Semantic segmentation with Master-Slave networks.",
+    default_parameter=Parameter(negative_iterable=()),
+    result_action="return_value",
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command. Exits with 1 for an error that the user can mend, and 130 when interrupted."""
+    try:
+        app(arguments)
+    except (MSNetError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        note("Interrupted.")
+        sys.exit(130)

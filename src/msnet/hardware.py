@@ -1,0 +1,75 @@
+"""What this machine is good at: its device, its precision, and the limits that a container sets."""
+
+import math
+import os
+import shutil
+from pathlib import Path
+
+import torch
+
+from msnet.errors import SettingsError
+
+_PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """The device called `name`; for "auto" CUDA, else Apple's MPS, else the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise SettingsError(f"Unknown device {name!r}. Use auto, cpu, mps, cuda or cuda:N.") from None
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+    present = {
+        "cpu": True,
+        "cuda": (device.index or 0) < torch.cuda.device_count(),
+        "mps": torch.backends.mps.is_available(),
+    }
+    if not present.get(device.type):
+        raise SettingsError(f"This machine has no device {device}. Leave --device out to use the best one.")
+    return device
+
+
+def choose_precision(device: torch.device, name: str = "auto") -> torch.dtype:
+    """The type to compute in. "auto" takes bf16 only where it is native: emulated, it is 7 times slower."""
+    if name in _PRECISIONS:
+        return _PRECISIONS[name]
+    if name != "auto":
+        raise SettingsError(f"Unknown precision {name!r}. Use auto, fp32 or bf16.")
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+def cpu_count() -> int:
+    """Cores that this process may use: its affinity, its container's quota, and its share under torchrun."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, v1
+        if all((_CGROUP / name).is_file() for name in names):
+            quota, period = " ".join((_CGROUP / name).read_text() for name in names).split()
+            if quota.isdigit():
+                cores = min(cores, math.ceil(int(quota) / int(period)))
+    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+
+
+def limit_threads() -> None:
+    """Keep torch within the container's quota; it counts the host's cores."""
+    if torch.get_num_threads() > cpu_count():
+        torch.set_num_threads(cpu_count())
+
+
+def shared_memory_bytes() -> float:
+    """Room for loader workers to hand over tensors. Docker gives 64 MB unless told otherwise."""
+    folder = Path("/dev/shm")
+    if not folder.is_dir():
+        return math.inf
+    return shutil.disk_usage(folder).free / int(os.environ.get("LOCAL_WORLD_SIZE", "1"))

@@ -1,0 +1,53 @@
+"""How a run turns the user's pixels into the model's input. Training, prediction and export share it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Value range and scale of a run's images.
+
+    With `scaling="fit"` every image is resized to a long side of `size`. With `"tile"` every image is
+    resized by `size / span`, and one longer than `span` of its own pixels is cut into tiles that long.
+    """
+
+    bands: int  # 1 for grey, 3 for colour, or any other count
+    dtype: str  # the training images' numpy type, such as "uint8"
+    low: tuple[float, ...]  # per band: the value that becomes 0 ...
+    high: tuple[float, ...]  # ... and the value that becomes 1; values beyond are clipped
+    mean: tuple[float, ...]  # per model channel, on that 0..1 scale; a grey band is repeated to three
+    std: tuple[float, ...]
+    scaling: Literal["fit", "tile"]
+    size: int
+    span: int  # in a fitted run: the training images' typical long side, for predicting with tiles
+
+    def working_size(self, height: int, width: int) -> tuple[int, int]:
+        """The size at which the model sees an image or a tile. Symbolic sizes work too."""
+        span = torch.sym_max(height, width) if self.scaling == "fit" else self.span
+        return (
+            torch.sym_max((height * self.size + span // 2) // span, 1),
+            torch.sym_max((width * self.size + span // 2) // span, 1),
+        )
+
+    def to_unit_range(self, pixels: Tensor) -> Tensor:
+        """(B, H, W, bands) of any type -> (B, bands, H, W) float32 in 0..1. NaN becomes the band's low."""
+        values = pixels.to(torch.float32)
+        low, high = values.new_tensor(self.low), values.new_tensor(self.high)
+        values = (values - low) / (high - low)
+        if pixels.is_floating_point():
+            values = torch.where(values.isnan(), 0.0, values)
+        return values.clamp(0, 1).permute(0, 3, 1, 2)
+
+    def standardise(self, unit: Tensor) -> Tensor:
+        """(B, bands, H, W) in 0..1 -> the model's input, (B, channels, H, W)."""
+        return (unit - unit.new_tensor(self.mean)[:, None, None]) / unit.new_tensor(self.std)[:, None, None]
+
+
+def resize(unit: Tensor, size: tuple[int, int]) -> Tensor:
+    """Resize (B, C, H, W) images. Antialiasing keeps lines that plain bilinear sampling would step over."""
+    return F.interpolate(unit, size, mode="bilinear", antialias=True, align_corners=False)
