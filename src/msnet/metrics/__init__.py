@@ -1,0 +1,24 @@
+"""Segmentation scores. Counts are summed over a whole set and divided once; a negative label is ignored."""
+
+from msnet.metrics.boundary import boundary_counts, boundary_iou, boundary_width, erode
+from msnet.metrics.calibration import Reliability, fit_temperature, reliability, softmax
+from msnet.metrics.confusion import Averaging, Scores, confusion_matrix, mean_of_defined, ratio
+from msnet.metrics.images import ImageCounts, bootstrap
+
+__all__ = [
+    "Averaging",
+    "ImageCounts",
+    "Reliability",
+    "Scores",
+    "bootstrap",
+    "boundary_counts",
+    "boundary_iou",
+    "boundary_width",
+    "confusion_matrix",
+    "erode",
+    "fit_temperature",
+    "mean_of_defined",
+    "ratio",
+    "reliability",
+    "softmax",
+]

@@ -1,0 +1,100 @@
+"""The confusion matrix, and the paper's PA, CA and mean IU that follow from it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+# "present" averages the classes in the labels or the predictions. "ade20k" is that benchmark's devkit,
+# which averages every class of the table and scores an absent one 0.
+Averaging = Literal["present", "ade20k"]
+
+
+def confusion_matrix(labels: NDArray, predicted: NDArray, num_classes: int) -> NDArray[np.int64]:
+    """Count pixels by (label, prediction), from two arrays of class indices of one shape.
+
+    Returns (C, C + 1). Pixels with a negative label are left out. The last column counts labelled pixels
+    whose prediction is negative, so that declining to answer is a miss and cannot raise a score.
+    """
+    if labels.shape != predicted.shape:
+        raise ValueError(f"The labels are {labels.shape}, but the prediction is {predicted.shape}.")
+    if max(labels.max(initial=0), predicted.max(initial=0)) >= num_classes:
+        raise ValueError(f"Class indices must be below {num_classes}.")
+    side = num_classes + 1
+    # Shifted by one, "no class" lands in row or column 0, which is quicker than masking it out.
+    cells = labels.astype(np.intp).clip(min=-1) * side + predicted.astype(np.intp).clip(min=-1) + (side + 1)
+    counts = np.bincount(cells.ravel(), minlength=side * side).reshape(side, side)
+    return np.roll(counts[1:], -1, axis=1).astype(np.int64, copy=False)
+
+
+def ratio(part: NDArray, whole: NDArray) -> NDArray[np.float64]:
+    """`part / whole`, with NaN where `whole` is 0."""
+    return np.divide(part, whole, out=np.full(np.shape(part), np.nan), where=whole > 0)
+
+
+def mean_of_defined(values: NDArray[np.float64]) -> float:
+    """The mean of the values that are not NaN; NaN if there are none."""
+    defined = values[~np.isnan(values)]
+    return float(defined.mean()) if defined.size else math.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Scores in 0..1 from a summed `confusion_matrix`. Per-class arrays are (C,), NaN where undefined."""
+
+    matrix: NDArray[np.int64]
+    averaging: Averaging = "present"
+
+    @property
+    def hits(self) -> NDArray[np.int64]:
+        return self.matrix.diagonal()
+
+    @property
+    def labelled(self) -> NDArray[np.int64]:
+        return self.matrix.sum(axis=1)
+
+    @property
+    def predicted(self) -> NDArray[np.int64]:
+        return self.matrix.sum(axis=0)[: len(self.matrix)]
+
+    @property
+    def pixels(self) -> int:
+        return int(self.matrix.sum())
+
+    @property
+    def unanswered(self) -> int:
+        """Labelled pixels whose prediction names no class."""
+        return int(self.matrix[:, len(self.matrix) :].sum())
+
+    @property
+    def iou(self) -> NDArray[np.float64]:
+        return ratio(self.hits, self.labelled + self.predicted - self.hits)
+
+    @property
+    def precision(self) -> NDArray[np.float64]:
+        return ratio(self.hits, self.predicted)
+
+    @property
+    def recall(self) -> NDArray[np.float64]:
+        return ratio(self.hits, self.labelled)
+
+    @property
+    def miou(self) -> float:
+        return mean_of_defined(np.nan_to_num(self.iou) if self.averaging == "ade20k" else self.iou)
+
+    @property
+    def pixel_accuracy(self) -> float:
+        return int(self.hits.sum()) / self.pixels if self.pixels else math.nan
+
+    @property
+    def class_accuracy(self) -> float:
+        """Mean recall of the classes in the labels."""
+        return mean_of_defined(self.recall)
+
+    def baseline(self) -> "Scores":
+        """What always guessing the commonest class would score on the same labels."""
+        matrix = np.zeros_like(self.matrix)
+        matrix[:, self.labelled.argmax()] = self.labelled
+        return Scores(matrix, self.averaging)
