@@ -1,0 +1,120 @@
+"""Cutting a timm CNN into the blocks that links attach to.
+
+timm's `features_only` is not enough, since a backward link adds to a block's input.
+"""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import timm
+import torch
+from timm.models.vgg import VGG
+from torch import nn
+
+from msnet.errors import SettingsError
+from msnet.models.links import Block, Shape
+from msnet.models.weights import reading_weights
+
+SCORED_STRIDES = (8, 16, 32)
+
+
+@dataclass(frozen=True)
+class Backbone:
+    blocks: list[Block]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+def load_backbone(name: str, *, pretrained: bool) -> Backbone:
+    """The blocks of timm's `name`, ending at 1/32 of the image's size. Refuses before it downloads."""
+    if ":" in name or not timm.is_model(name):
+        close = difflib.get_close_matches(name, timm.list_models(), n=3)
+        raise SettingsError(f"timm has no backbone {name!r}. Try {', '.join(close or ['resnet18'])}.")
+    try:
+        net: Any = timm.create_model(name)
+    except RuntimeError as error:  # an unknown tag after the dot
+        raise SettingsError(f"timm has no backbone {name!r}: {error}") from None
+    blocks = _vgg_blocks(net) if isinstance(net, VGG) else _staged_blocks(net, name)
+    config = net.pretrained_cfg
+    if pretrained:
+        if not config.get("hf_hub_id"):
+            raise SettingsError(f"timm has no pretrained weights for {name}. Add --no-pretrained.")
+        with reading_weights(config["hf_hub_id"].removeprefix("timm/")) as path:
+            trained = timm.create_model(name, pretrained=True, pretrained_cfg_overlay={"file": str(path)})
+            net.load_state_dict(trained.state_dict())
+    return Backbone(blocks, tuple(config["mean"]), tuple(config["std"]))
+
+
+def _vgg_blocks(net: Any) -> list[Block]:
+    """The paper's seven: five groups of convolutions, fc6 and fc7."""
+    blocks: list[Block] = []
+    layers: list[nn.Module] = []
+    x = Shape(3, 1)
+    for layer in net.features:
+        if isinstance(layer, nn.MaxPool2d):
+            channels = [conv.out_channels for conv in layers if isinstance(conv, nn.Conv2d)][-1]
+            blocks.append(Block(nn.Sequential(*layers), x, Shape(channels, x.stride), layer))
+            layers, x = [], Shape(channels, x.stride * 2)
+        else:
+            layers.append(layer)
+    net.pre_logits.fc1.padding = (3, 3)  # in place of FCN's 100-pixel border round the image
+    for fc in (net.pre_logits.fc1, net.pre_logits.fc2):
+        y = Shape(fc.out_channels, x.stride)
+        blocks.append(Block(nn.Sequential(fc, nn.ReLU(inplace=True)), x, y, nn.Dropout(0.5)))
+        x = y
+    return blocks
+
+
+def _staged_blocks(net: Any, name: str) -> list[Block]:
+    """One block per feature level that timm lists. The cut is proved by running it beside the whole net."""
+    try:
+        levels = {info["module"]: Shape(info["num_chs"], info["reduction"]) for info in net.feature_info}
+        blocks: list[Block] = []
+        layers: list[nn.Module] = []
+        x = Shape(3, 1)
+        for path, layer in _layers(net, list(levels)):
+            layers.append(layer)
+            if path in levels:
+                blocks.append(Block(nn.Sequential(*layers), x, levels[path]))
+                layers, x = [], levels[path]
+        strides = {block.y.stride for block in blocks}
+        fits = x.stride == 32 and strides >= set(SCORED_STRIDES) and _same_features(net, blocks, list(levels))
+    except Exception:  # whatever a model of another kind raises when it is run in pieces
+        fits = False
+    if not fits:
+        raise SettingsError(
+            f"The backbone {name} cannot be split into a chain of blocks at strides 8, 16 and 32. "
+            "Use a staged CNN, such as resnet18, convnext_tiny or mobilenetv3_large_100."
+        )
+    return blocks
+
+
+def _layers(module: nn.Module, cuts: list[str], prefix: str = "") -> Iterator[tuple[str, nn.Module]]:
+    """Children in order, opening those that have a cut inside."""
+    for name, child in module.named_children():
+        if any(cut.startswith(f"{prefix}{name}.") for cut in cuts):
+            yield from _layers(child, cuts, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", child
+
+
+@torch.no_grad()
+def _same_features(net: Any, blocks: list[Block], cuts: list[str]) -> bool:
+    expected: list[torch.Tensor] = []
+    hooks = [
+        net.get_submodule(cut).register_forward_hook(lambda _, __, out: expected.append(out.clone()))
+        for cut in cuts
+    ]
+    x = torch.randn(1, 3, 64, 96, generator=torch.Generator().manual_seed(0))
+    net.eval().forward_features(x)
+    for hook in hooks:
+        hook.remove()
+    for block, features in zip(blocks, expected, strict=True):
+        x = block.body(x)
+        shape = (1, block.y.channels, 64 // block.y.stride, 96 // block.y.stride)
+        if x.shape != shape or not torch.allclose(x, features, atol=1e-6):
+            return False
+    net.train()
+    return True

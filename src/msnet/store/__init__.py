@@ -1,0 +1,25 @@
+"""The run folder and its format."""
+
+from msnet.store.config import CONFIG, FORMAT_VERSION, RunConfig, read_config, write_config
+from msnet.store.records import LOG, SPLITS, Entry, read_log, read_splits, write_split
+from msnet.store.tensors import WEIGHTS, find_run, load_model, read_tensors, save_model, write_tensors
+
+__all__ = [
+    "CONFIG",
+    "FORMAT_VERSION",
+    "LOG",
+    "SPLITS",
+    "WEIGHTS",
+    "Entry",
+    "RunConfig",
+    "find_run",
+    "load_model",
+    "read_config",
+    "read_log",
+    "read_splits",
+    "read_tensors",
+    "save_model",
+    "write_config",
+    "write_split",
+    "write_tensors",
+]

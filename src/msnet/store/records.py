@@ -1,0 +1,52 @@
+"""What lies beside the model and stays with its owner: which images it saw, and the training log."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msnet.errors import RunError
+from msnet.files import write_text
+from msnet.images import Window
+
+SPLITS = "splits.json"
+LOG = "metrics.jsonl"
+
+
+class Entry(NamedTuple):
+    """One image, or one block of a huge image. The digest finds it again after its folder has moved."""
+
+    name: str
+    digest: str
+    window: Window | None = None
+
+
+def read_splits(run: Path) -> dict[str, list[Entry]]:
+    """The images of "train", of "val", and of "tuning" once a CRF is tuned. A published run has none."""
+    path = Path(run) / SPLITS
+    if not path.is_file():
+        return {}
+    try:
+        return {
+            split: [Entry(name, digest, window and Window(*window)) for name, digest, window in entries]
+            for split, entries in json.loads(path.read_bytes()).items()
+        }
+    except (ValueError, TypeError, AttributeError) as error:
+        raise RunError(f"{path} is damaged ({error}). Copy the run folder again.") from None
+
+
+def write_split(run: Path, name: str, entries: Iterable[Entry]) -> None:
+    splits = read_splits(run) | {name: list(entries)}
+    write_text(Path(run) / SPLITS, json.dumps(splits) + "\n")
+
+
+def read_log(run: Path) -> list[dict[str, Any]]:
+    path = Path(run) / LOG
+    if not path.is_file():
+        return []
+    # What follows the last newline is nothing, or a row that a crash cut short.
+    *lines, _ = path.read_bytes().split(b"\n")
+    try:
+        return [json.loads(line) for line in lines if line.strip()]
+    except ValueError as error:
+        raise RunError(f"{path} is damaged ({error}). Delete it: only the training curves are lost.") from None
