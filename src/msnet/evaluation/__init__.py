@@ -1,0 +1,7 @@
+"""Scoring a model, or masks made by any tool, against labelled images."""
+
+from msnet.evaluation.model import evaluate_samples
+from msnet.evaluation.result import Evaluation
+from msnet.evaluation.selection import Selection, select_samples
+
+__all__ = ["Evaluation", "Selection", "evaluate_samples", "select_samples"]

@@ -1,0 +1,162 @@
+"""The few images that a report shows, chosen and shrunk during the one pass over the data."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from msnet import metrics, render
+from msnet.classes import IGNORE
+from msnet.data import Sample
+from msnet.images import Picture, Window
+from msnet.inference import Prediction
+from msnet.metrics import ImageCounts
+from msnet.store import RunConfig
+
+SURE = 0.9  # the confidence from which a disagreement casts doubt on the label
+_LEAST_DOUBTED_SHARE = 0.005
+_DOUBT_PROBES = 256
+_LONG_SIDE = 480
+_SHOWN = {"worst": 4, "typical": 3, "best": 3, "suspects": 5, "improved": 1}
+_POOL = 32  # "typical" is only known at the end, so it is picked from this many random images
+
+
+class Example:
+    """One image at no more than 480 pixels a side, filled in piece by piece."""
+
+    counts: ImageCounts  # set once the image is complete
+
+    def __init__(self, sample: Sample, config: RunConfig) -> None:
+        scale = min(1.0, _LONG_SIDE / max(sample.height, sample.width))
+        self._rows, self._columns = (_centres(side, scale) for side in (sample.height, sample.width))
+        self._config = config
+        size = (len(self._rows), len(self._columns))
+        self.photo = np.zeros((*size, 3), np.uint8)
+        self.labels = np.full(size, IGNORE, np.int16)
+        self.predicted = np.full(size, IGNORE, np.int16)
+        self.slave: NDArray[np.int16] | None = None
+        self.master_gain = 0  # pixels that the Master has right, less those that the Slave has
+        self.doubts: dict[tuple[int, int], float] = Counter()  # pixels by (label, sure prediction)
+
+    @property
+    def doubted_share(self) -> float:
+        return sum(self.doubts.values()) / int(self.counts.counts[2].sum())
+
+    def add_piece(
+        self,
+        piece: Window,
+        picture: Picture,
+        labels: NDArray,
+        prediction: Prediction,
+        random: np.random.Generator,
+    ) -> None:
+        predicted, slave = prediction.indices, prediction.slave_indices
+        self._add_doubts(labels, prediction, random)
+        if slave is not None:
+            self.master_gain += int(np.count_nonzero(predicted == labels) - np.count_nonzero(slave == labels))
+        rows = slice(*np.searchsorted(self._rows, (piece.top, piece.top + piece.height)))
+        columns = slice(*np.searchsorted(self._columns, (piece.left, piece.left + piece.width)))
+        own_rows, own_columns = self._rows[rows] - piece.top, self._columns[columns] - piece.left
+        if not own_rows.size or not own_columns.size:
+            return
+        if slave is not None and self.slave is None:
+            self.slave = np.full_like(self.labels, IGNORE)
+        for small, full in ((self.labels, labels), (self.predicted, predicted), (self.slave, slave)):
+            if small is not None and full is not None:
+                small[rows, columns] = full.take(own_rows, 0).take(own_columns, 1)
+        self.photo[rows, columns] = self._shrunk(picture.pixels, own_rows.size, own_columns.size)
+
+    def _shrunk(self, pixels: NDArray, height: int, width: int) -> NDArray[np.uint8]:
+        step = max(1, min(pixels.shape[0] // height, pixels.shape[1] // width) // 2)
+        ranges = self._config.preprocessing
+        pixels = pixels[::step, ::step]
+        if pixels.shape[2] != ranges.bands:  # a grey photograph among colour ones, or the reverse
+            rgb = render.to_rgb(pixels)
+        else:
+            bands = self._config.architecture.rgb_bands if ranges.bands > 3 else None
+            rgb = render.to_rgb(pixels, ranges.low, ranges.high, bands)
+        return np.asarray(Image.fromarray(rgb).resize((width, height), Image.Resampling.BILINEAR))
+
+    def _add_doubts(self, labels: NDArray, prediction: Prediction, random: np.random.Generator) -> None:
+        # Slivers along an edge are imprecision, not a wrong label: only solid areas of disagreement count.
+        solid = metrics.erode((labels >= 0) & (labels != prediction.indices), 2)
+        places = np.flatnonzero(solid)
+        if not places.size:
+            return
+        drawn = random.choice(places, min(_DOUBT_PROBES, places.size), replace=False)
+        rows, columns = np.divmod(drawn, labels.shape[1])
+        chances = metrics.softmax(prediction.logits_at(rows, columns), self._config.temperature)
+        said, given = prediction.indices[rows, columns], labels[rows, columns]
+        sure = chances[np.arange(len(drawn)), said] >= SURE
+        for pair, count in Counter(zip(given[sure].tolist(), said[sure].tolist(), strict=True)).items():
+            self.doubts[pair] += count * places.size / len(drawn)
+
+
+@dataclass(frozen=True)
+class Showcase:
+    """The examples for each part of a report. No image is in two of the first three."""
+
+    worst: list[Example]
+    typical: list[Example]
+    best: list[Example]
+    suspects: list[Example]
+    improved: list[Example]
+
+
+# Lowest first. An image of one class is too easy to stand for the best, unless there is no other.
+_ORDERS: dict[str, Callable[[Example], tuple[float, ...]]] = {
+    "worst": lambda example: (example.counts.iou,),
+    "best": lambda example: (example.counts.labelled_classes < 2, -example.counts.iou),
+    "suspects": lambda example: (-example.doubted_share,),
+    "improved": lambda example: (-example.master_gain / int(example.counts.counts[2].sum()),),
+    "pool": lambda example: (zlib.crc32(example.counts.name.encode(errors="replace")),),
+}
+
+
+class Gallery:
+    """Holds a bounded number of examples, however many images pass."""
+
+    def __init__(self) -> None:
+        self.suspect_count = 0
+        self._kept: dict[str, list[Example]] = {part: [] for part in _ORDERS}
+
+    def add(self, example: Example) -> None:
+        if example.counts.labelled_classes:
+            self.suspect_count += example.doubted_share >= _LEAST_DOUBTED_SHARE
+            for part in _ORDERS:
+                self._offer(part, [example])
+
+    def merge(self, other: "Gallery") -> None:
+        self.suspect_count += other.suspect_count
+        for part, examples in other._kept.items():
+            self._offer(part, examples)
+
+    def showcase(self, median_iou: float) -> Showcase:
+        pool = self._kept["pool"]
+        third = len(pool) // 3  # a handful of images is shared out between the three parts
+        worst = self._kept["worst"][: max(third, len(pool) > 1)]
+        best = [example for example in self._kept["best"] if example.counts.name not in _names(worst)]
+        best = best[: max(third, len(pool) > 1)]
+        typical = [example for example in pool if example.counts.name not in _names(worst + best)]
+        typical.sort(key=lambda example: abs(example.counts.iou - median_iou))
+        suspects = [item for item in self._kept["suspects"] if item.doubted_share >= _LEAST_DOUBTED_SHARE]
+        improved = [item for item in self._kept["improved"] if item.master_gain > 0]
+        return Showcase(worst, typical[: _SHOWN["typical"]], best, suspects, improved)
+
+    def _offer(self, part: str, examples: list[Example]) -> None:
+        ranked = sorted(self._kept[part] + examples, key=lambda item: (_ORDERS[part](item), item.counts.name))
+        self._kept[part] = ranked[: _SHOWN.get(part, _POOL)]
+
+
+def _names(examples: list[Example]) -> set[str]:
+    return {example.counts.name for example in examples}
+
+
+def _centres(length: int, scale: float) -> NDArray[np.intp]:
+    """The full-size row or column that each small one shows."""
+    count = max(1, round(length * scale))
+    return ((np.arange(count) + 0.5) * length / count).astype(np.intp)
