@@ -1,0 +1,134 @@
+"""The class table: what a model predicts, and how the user's label files map to it.
+
+A table is stored with the model, so it holds all that is needed to read more labels the same way.
+"""
+
+import colorsys
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+IGNORE = -1
+
+Colour = tuple[int, int, int]
+# What a label file holds at a pixel: a value, a colour, a shape's name, or None where nothing is drawn.
+Key = int | Colour | str | None
+
+
+def to_hex(colour: Sequence[int]) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*colour)
+
+
+def parse_colour(text: str) -> Colour | None:
+    """Read `#8429f6`, `132,41,246`, `(132 41 246)` or `rgb(132, 41, 246)`; None for any other text."""
+    text = text.strip().lower()
+    if match := re.fullmatch(r"#([0-9a-f]{6})(?:[0-9a-f]{2})?", text):
+        red, green, blue = bytes.fromhex(match[1])
+    elif match := re.fullmatch(r"(?:rgb)?[(\[]?\s*(\d+)[,;\s]+(\d+)[,;\s]+(\d+)\s*[)\]]?", text):
+        red, green, blue = map(int, match.groups())
+    else:
+        return None
+    return (red, green, blue) if max(red, green, blue) < 256 else None
+
+
+def fold(name: str) -> str:
+    """A class name in the form in which names are compared."""
+    return " ".join(name.casefold().split())
+
+
+def describe(key: Key) -> str:
+    """A key as the user would type it."""
+    if key is None:
+        return "undrawn"
+    return to_hex(key) if isinstance(key, tuple) else str(key)
+
+
+def default_colour(row: int) -> Colour:
+    """A colour for a class that has none. Golden-ratio steps in hue keep neighbouring rows apart."""
+    hue, saturation = (0.58 + row * 0.618034) % 1, (0.75, 0.95, 0.5)[row % 3]
+    red, green, blue = colorsys.hsv_to_rgb(hue, saturation, (0.95, 0.7)[row // 3 % 2])
+    return round(red * 255), round(green * 255), round(blue * 255)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How label files become rows of a class table."""
+
+    rows: Mapping[Key, int]  # a row, or IGNORE; names are folded
+    by_colour: bool = False  # a palette mask means its colours, not its indices
+    threshold: int | None = None  # soft binary masks: brightness from here up is the brighter of two keys
+    tolerance: int = 0  # blurred masks: how far a pixel may lie from its key; farther ones are ignored
+    line_width: int = 10  # of drawn lines and points, in pixels
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = self.rows.items()
+        return {
+            "values": {str(key): row for key, row in rows if isinstance(key, int)},
+            "colours": {to_hex(key): row for key, row in rows if isinstance(key, tuple)},
+            "names": {key: row for key, row in rows if isinstance(key, str)},
+            "undrawn": self.rows.get(None),
+            "by_colour": self.by_colour,
+            "threshold": self.threshold,
+            "tolerance": self.tolerance,
+            "line_width": self.line_width,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        rows: dict[Key, int] = {int(value): row for value, row in stored["values"].items()}
+        rows |= {parse_colour(colour): row for colour, row in stored["colours"].items()} | stored["names"]
+        if stored["undrawn"] is not None:
+            rows[None] = stored["undrawn"]
+        return cls(rows, stored["by_colour"], stored["threshold"], stored["tolerance"], stored["line_width"])
+
+
+@dataclass(frozen=True)
+class ClassTable:
+    """One row per class, in the order of the model's outputs."""
+
+    names: list[str]
+    values: list[int]  # what predictions hold: the user's values, or row numbers for colour classes
+    palette: list[Colour]
+    reading: Reading
+    ignored: list[int | str] = field(default_factory=list)  # values, "#rrggbb" colours or shapes' names
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def colours(self) -> NDArray[np.uint8]:
+        """(C, 3): the user's own colours where the labels or the class file have any."""
+        return np.array(self.palette, np.uint8).reshape(-1, 3)
+
+    @classmethod
+    def from_names(cls, names: Sequence[str], values: Sequence[int] | None = None) -> Self:
+        """A table for index masks that hold `values` (0, 1, 2... by default), and 255 for "ignore"."""
+        values = list(range(len(names)) if values is None else values)
+        ignored: list[int | str] = [] if 255 in values else [255]
+        rows: dict[Key, int] = dict.fromkeys(ignored, IGNORE)
+        for row, (name, value) in enumerate(zip(names, values, strict=True)):
+            rows[value] = rows[fold(name)] = row
+        return cls(list(names), values, list(map(default_colour, range(len(names)))), Reading(rows), ignored)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON."""
+        return {
+            "names": list(self.names),
+            "values": list(self.values),
+            "colours": [to_hex(colour) for colour in self.palette],
+            "ignored": list(self.ignored),
+            "reading": self.reading.to_dict(),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`. Raises KeyError, TypeError or ValueError where `stored` is damaged."""
+        names, values = list(stored["names"]), [int(value) for value in stored["values"]]
+        palette = [colour for text in stored["colours"] if (colour := parse_colour(text))]
+        if not len(names) == len(values) == len(palette):
+            raise ValueError("the class table needs one name, one value and one colour for each class")
+        return cls(names, values, palette, Reading.from_dict(stored["reading"]), list(stored["ignored"]))

@@ -1,0 +1,46 @@
+"""The flags of every command that takes DATA."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from cyclopts import Parameter
+
+if TYPE_CHECKING:
+    from msnet.data import DataOptions
+
+
+@Parameter(name="*", group="Reading the data")
+@dataclass(frozen=True, kw_only=True)
+class DataFlags:
+    classes: Path | None = None
+    """A file that lists the classes (CSV, text, JSON or YAML), in place of the folder's own."""
+
+    ignore: tuple[str, ...] = ()
+    """A mask value, colour or class name to leave out of training and scores. May be repeated."""
+
+    keep: tuple[str, ...] = ()
+    """A value, colour or name that is a class, though it looks like "ignore" (255, void). May be repeated."""
+
+    images: str | None = None
+    """The images' folder, or a pattern such as '*_photo.png', where the layout cannot be worked out."""
+
+    masks: str | None = None
+    """The labels' folder or file, or a pattern such as '*_truth.png'."""
+
+    unlabelled: Literal["background", "skip"] | None = None
+    """What a photo with no label file is: all background, or not yet labelled."""
+
+    undrawn: Literal["background", "ignore"] | None = None
+    """What pixels outside every shape are: background (the default), or ignored, for partial labels."""
+
+    line_width: int | None = None
+    """Width in pixels of LabelMe's lines and points (default 10)."""
+
+    def options(self) -> "DataOptions":
+        from msnet.data import DataOptions
+
+        def typed(texts: tuple[str, ...]) -> tuple[int | str, ...]:
+            return tuple(int(text) if text.removeprefix("-").isdecimal() else text for text in texts)
+
+        return DataOptions(**vars(self) | {"ignore": typed(self.ignore), "keep": typed(self.keep)})

@@ -1,0 +1,3 @@
+from msnet.data.options import DataOptions
+
+__all__ = ["DataOptions"]
