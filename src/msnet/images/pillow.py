@@ -1,0 +1,147 @@
+"""Ordinary image files, decoded whole by Pillow.
+
+The one EXIF rule is here: every file, photograph or mask, is turned upright by its own orientation tag,
+as viewers and labelling tools show it.
+"""
+
+import struct
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile
+
+from msnet.images.types import (
+    ImageInfo,
+    Picture,
+    RawMask,
+    Window,
+    as_labels,
+    require_decodable,
+    with_validity,
+)
+
+# MAX_PIXELS takes the place of Pillow's warning, which starts a little below it.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF")
+_GREY_TYPES = {"1": "uint8", "L": "uint8", "LA": "uint8", "I": "int32", "F": "float32"}
+_GREY_TYPES |= dict.fromkeys(("I;16", "I;16L", "I;16B", "I;16N"), "uint16")
+_DEEP_PNG_BANDS = {"RGB;16B": 3, "RGBA;16B": 3, "LA;16B": 1}
+
+
+class PillowReader:
+    """Reads the header at once, and the pixels when they are first asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._picture: Picture | None = None
+        with self._open() as image:
+            self._orientation = orientation_of(image)
+            width, height = image.size
+            bands, dtype = (1, _GREY_TYPES[image.mode]) if image.mode in _GREY_TYPES else (3, "uint8")
+            self._deep = _raw_mode(image) if _raw_mode(image) in _DEEP_PNG_BANDS else None
+        if self._deep:
+            bands, dtype = _DEEP_PNG_BANDS[self._deep], "uint16"
+        if self._orientation >= 5:
+            height, width = width, height
+        require_decodable(path, height, width)
+        self.info = ImageInfo(height, width, bands, dtype)
+
+    def read(self, window: Window | None = None, reduce: int = 1) -> Picture:
+        if reduce > 1 and window is None:
+            return self._decode(reduce)
+        if self._picture is None:
+            self._picture = self._decode(1)
+        return self._picture.crop(window) if window else self._picture
+
+    def read_mask(self, window: Window | None = None) -> RawMask:
+        with self._open() as image:
+            lossy = _is_lossy(image, self._path)
+            if image.mode == "1":
+                values = np.array(image.convert("L")) // 255
+            elif image.mode in ("P", "PA"):
+                values = np.array(image.getchannel(0))
+            elif image.mode == "RGBA":
+                values = np.array(image)
+            else:
+                values = pixels_of(image)
+                values = values[..., 0] if values.shape[2] == 1 else values
+            colours = image.getpalette() if image.mode in ("P", "PA") else None
+        if self._deep:  # Pillow's high bytes are right for colours, but would turn small ids into 0
+            deep = self._decode_deep()
+            values = deep[..., 0] if (deep == deep[..., :1]).all() else values
+        values = upright(values, self._orientation)
+        palette = np.array(colours, np.uint8).reshape(-1, 3) if colours else None
+        return as_labels(self._path, RawMask(values[window.slices] if window else values, palette, lossy))
+
+    def close(self) -> None:
+        self._picture = None
+
+    def _open(self) -> ImageFile.ImageFile:
+        return Image.open(self._path, formats=_FORMATS)
+
+    def _decode(self, reduce: int) -> Picture:
+        with self._open() as image:
+            if reduce > 1:
+                image.draft(None, (-(-image.width // reduce), -(-image.height // reduce)))
+            pixels = self._decode_deep() if self._deep else pixels_of(image)
+        return with_validity(upright(pixels, self._orientation))
+
+    def _decode_deep(self) -> NDArray[np.uint16]:
+        """Pillow keeps the high byte of a 16-bit colour PNG; told that it is little-endian, the low one."""
+
+        def unpack(raw_mode: str) -> NDArray[np.uint16]:
+            with self._open() as image:
+                image.tile = [image.tile[0]._replace(args=raw_mode)]
+                return np.array(image, np.uint16)
+
+        if self._deep == "LA;16B":
+            parts = unpack("RGBA")
+            return parts[..., :1] << 8 | parts[..., 1:2]
+        return unpack(f"{self._deep}")[..., :3] << 8 | unpack(f"{self._deep}"[:-1] + "L")[..., :3]
+
+
+def pixels_of(image: Image.Image) -> NDArray[Any]:
+    """(H, W, 1) for grey and (H, W, 3) for colour. Alpha is left out."""
+    if image.mode in ("1", "LA"):
+        image = image.convert("L")
+    if image.mode in _GREY_TYPES:
+        return np.array(image).astype(_GREY_TYPES[image.mode], copy=False)[..., None]
+    if image.mode in ("P", "PA"):
+        image = image.convert("RGBA")  # straight to RGB, Pillow warns about transparent entries
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def orientation_of(image: Image.Image) -> int:
+    """The EXIF orientation still to be applied, 1 to 8. Pillow turns TIFFs itself."""
+    if image.format != "TIFF":
+        with suppress(SyntaxError, ValueError, OSError, struct.error):  # broken EXIF spoils no pixels
+            # The base method reads the header alone; the PNG one would decode the image.
+            value = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+            if isinstance(value, int) and 1 <= value <= 8:
+                return value
+    return 1
+
+
+def upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+    if orientation >= 5:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return pixels if orientation == 1 else pixels.copy()
+
+
+def _raw_mode(image: ImageFile.ImageFile) -> str | None:
+    return str(image.tile[0].args) if image.format == "PNG" and image.tile else None
+
+
+def _is_lossy(image: Image.Image, path: Path) -> bool:
+    if image.format == "WEBP":
+        return b"VP8L" not in path.read_bytes()  # the chunk that holds lossless pixels
+    return image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))

@@ -1,0 +1,84 @@
+"""Writing masks, maps and overlays: whole through Pillow, or window by window into a TIFF."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from PIL import Image
+
+from msnet.errors import DataError
+from msnet.files import replacing
+from msnet.images.tiff import gdal_window, open_dataset
+from msnet.images.types import ImageInfo, Window
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+Put = Callable[[Window, NDArray[Any]], None]
+
+
+def mask_dtype(lowest: int, highest: int) -> type[np.integer[Any]]:
+    """The smallest type that image files offer for these label values."""
+    return np.int32 if lowest < 0 or highest > 65535 else np.uint16 if highest > 255 else np.uint8
+
+
+def write_mask(path: Path, values: NDArray[Any], palette: NDArray[np.uint8] | None = None) -> None:
+    """Save `values` (H, W) as a PNG or TIFF; row v of `palette` (N, 3) is the colour of value v.
+
+    Values past 255 make a 16-bit file with no palette.
+    """
+    _save(Path(path), values.astype(mask_dtype(values.min(), values.max()), copy=False), palette)
+
+
+@contextmanager
+def writing(
+    path: Path,
+    like: Path,
+    info: ImageInfo,
+    dtype: DTypeLike,
+    *,
+    bands: int = 1,
+    palette: NDArray[np.uint8] | None = None,
+    nodata: int | None = None,
+) -> Iterator[Put]:
+    """Yield `put(window, values)`, which fills a file that lies exactly on the image `like`.
+
+    The file appears under its name only when complete. Beside a windowed TIFF it is a tiled TIFF that is
+    never whole in memory, with the same georeferencing.
+    """
+    if not (info.windowed and path.suffix in TIFF_SUFFIXES):
+        canvas = np.zeros((info.height, info.width, bands)[: 2 if bands == 1 else 3], dtype)
+        yield lambda window, values: canvas.__setitem__(window.slices, values)
+        _save(path, canvas, palette)
+        return
+    with open_dataset(like) as source:
+        points, points_crs = source.gcps
+        place = {"gcps": points, "crs": points_crs} if points else {"crs": source.crs}
+        if not source.transform.is_identity:
+            place["transform"] = source.transform
+        place["rpcs"] = source.rpcs
+    shape = {"height": info.height, "width": info.width, "count": bands, "dtype": np.dtype(dtype).name}
+    layout = {"tiled": True, "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"}
+    with (
+        replacing(path, durable=False) as scratch,
+        open_dataset(scratch, "w", nodata=nodata, **shape, **layout, **place) as file,
+    ):
+        if palette is not None and np.dtype(dtype) == np.uint8:
+            file.write_colormap(1, dict(enumerate(map(tuple, palette.tolist()))))
+        yield lambda window, values: file.write(
+            np.atleast_3d(values).transpose(2, 0, 1).astype(dtype), window=gdal_window(window)
+        )
+
+
+def _save(path: Path, values: NDArray[Any], palette: NDArray[np.uint8] | None) -> None:
+    tiff = path.suffix.lower() in TIFF_SUFFIXES
+    if values.dtype == np.int32 and not tiff:
+        raise DataError(f"{path} cannot hold label values below 0 or past 65535. Renumber the classes.")
+    image = Image.fromarray(values)
+    if palette is not None and image.mode == "L":
+        # All 256 entries: with fewer, Pillow packs the pixels into fewer bits and cuts high values off.
+        image.putpalette(np.asarray(palette, np.uint8)[:256].tobytes().ljust(768, b"\0"))
+    options: dict[str, Any] = {"compress_level": 1, "quality": 90}  # for PNG and for JPEG
+    with replacing(path, durable=False) as scratch:
+        image.save(scratch, **({"compression": "tiff_adobe_deflate"} if tiff else options))
