@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, Parameter
 
+from msnet.cli.predict import predict
 from msnet.errors import MSNetError
 from msnet.progress import note
 
@@ -17,6 +18,7 @@ app = App(
     default_parameter=Parameter(negative_iterable=()),
     result_action="return_value",
 )
+app.command(predict)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

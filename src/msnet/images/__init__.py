@@ -2,7 +2,7 @@
 
 from msnet.images.reading import ImageFile, ImageLike, as_picture, image_info, read_image, read_mask
 from msnet.images.types import IMAGE_SUFFIXES, MAX_PIXELS, ImageInfo, Picture, RawMask, Window, windows
-from msnet.images.writing import TIFF_SUFFIXES, mask_dtype, write_mask, writing
+from msnet.images.writing import TIFF_SUFFIXES, Put, mask_dtype, write_mask, writing
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -12,6 +12,7 @@ __all__ = [
     "ImageInfo",
     "ImageLike",
     "Picture",
+    "Put",
     "RawMask",
     "Window",
     "as_picture",

@@ -12,7 +12,7 @@ from PIL import Image
 from msnet.errors import DataError
 from msnet.files import replacing
 from msnet.images.tiff import gdal_window, open_dataset
-from msnet.images.types import ImageInfo, Window
+from msnet.images.types import ImageInfo, Window, windows
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 Put = Callable[[Window, NDArray[Any]], None]
@@ -28,7 +28,8 @@ def write_mask(path: Path, values: NDArray[Any], palette: NDArray[np.uint8] | No
 
     Values past 255 make a 16-bit file with no palette.
     """
-    _save(Path(path), values.astype(mask_dtype(values.min(), values.max()), copy=False), palette)
+    with replacing(Path(path), durable=False) as scratch:
+        _save(scratch, values.astype(mask_dtype(values.min(), values.max()), copy=False), palette)
 
 
 @contextmanager
@@ -44,8 +45,7 @@ def writing(
 ) -> Iterator[Put]:
     """Yield `put(window, values)`, which fills a file that lies exactly on the image `like`.
 
-    The file appears under its name only when complete. Beside a windowed TIFF it is a tiled TIFF that is
-    never whole in memory, with the same georeferencing.
+    Beside a windowed TIFF it is a tiled TIFF with the same georeferencing, and never whole in memory.
     """
     if not (info.windowed and path.suffix in TIFF_SUFFIXES):
         canvas = np.zeros((info.height, info.width, bands)[: 2 if bands == 1 else 3], dtype)
@@ -60,25 +60,25 @@ def writing(
         place["rpcs"] = source.rpcs
     shape = {"height": info.height, "width": info.width, "count": bands, "dtype": np.dtype(dtype).name}
     layout = {"tiled": True, "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"}
-    with (
-        replacing(path, durable=False) as scratch,
-        open_dataset(scratch, "w", nodata=nodata, **shape, **layout, **place) as file,
-    ):
+    with open_dataset(path, "w", nodata=nodata, **shape, **layout, **place) as file:
         if palette is not None and np.dtype(dtype) == np.uint8:
             file.write_colormap(1, dict(enumerate(map(tuple, palette.tolist()))))
         yield lambda window, values: file.write(
             np.atleast_3d(values).transpose(2, 0, 1).astype(dtype), window=gdal_window(window)
         )
+    # GDAL writes its last blocks while closing, where a full disk raises nothing.
+    with open_dataset(path) as file:
+        for window in windows(info.height, info.width, 2048):
+            file.read(1, window=gdal_window(window))
 
 
 def _save(path: Path, values: NDArray[Any], palette: NDArray[np.uint8] | None) -> None:
     tiff = path.suffix.lower() in TIFF_SUFFIXES
     if values.dtype == np.int32 and not tiff:
-        raise DataError(f"{path} cannot hold label values below 0 or past 65535. Renumber the classes.")
+        raise DataError("A PNG cannot hold label values below 0 or past 65535. Renumber the classes.")
     image = Image.fromarray(values)
     if palette is not None and image.mode == "L":
         # All 256 entries: with fewer, Pillow packs the pixels into fewer bits and cuts high values off.
         image.putpalette(np.asarray(palette, np.uint8)[:256].tobytes().ljust(768, b"\0"))
     options: dict[str, Any] = {"compress_level": 1, "quality": 90}  # for PNG and for JPEG
-    with replacing(path, durable=False) as scratch:
-        image.save(scratch, **({"compression": "tiff_adobe_deflate"} if tiff else options))
+    image.save(path, **({"compression": "tiff_adobe_deflate"} if tiff else options))

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike, NDArray
 
 from msnet import crf
@@ -93,6 +94,11 @@ class Prediction:
             inside = contains(piece, rows, columns)
             logits[inside] = master.at(rows[inside], columns[inside])
         return logits
+
+    def confidence_at(self, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[np.float32]:
+        """`confidence` at n pixels, without computing the rest."""
+        chances = torch.from_numpy(self.logits_at(rows, columns) / self._config.temperature).softmax(dim=1)
+        return chances.numpy()[np.arange(len(rows)), self.indices[rows, columns]]
 
     def _at(self, part: Window) -> tuple[slice, slice]:
         return part.within(self._window).slices

@@ -2,9 +2,13 @@
 
 import dataclasses
 import functools
+import hashlib
+import json
 import os
 from collections.abc import Iterator, Sequence
 from typing import Literal
+
+import torch
 
 from msnet import hardware, store
 from msnet.crf import CRFSettings
@@ -90,6 +94,13 @@ class Segmenter:
             prediction = Prediction(self.config, place, functools.partial(list, [piece]), nearby)
             prediction.model_seconds, sheet.seconds = sheet.seconds, 0.0
             yield place, image.read(place), prediction
+
+    def fingerprint(self) -> str:
+        """Changes with anything about this segmenter that could change a mask."""
+        digest = hashlib.sha256(json.dumps([self.config.to_dict(), str(self.dtype)], default=str).encode())
+        for tensor in self._runner.model.state_dict().values():
+            digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy())
+        return digest.hexdigest()
 
     def _sheet(self, source: Source, slave: bool, flip: bool, scales: Sequence[float]) -> Sheet:
         return Sheet(self._runner, source, views(flip, scales), slave=slave)

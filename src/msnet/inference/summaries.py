@@ -1,0 +1,50 @@
+"""Results that span a whole job: areas, the least certain images, and VOC's archive."""
+
+import csv
+import tarfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from msnet.classes import ClassTable
+from msnet.errors import SettingsError
+from msnet.inference.folder import Outcome
+from msnet.inference.jobs import Job
+
+
+def write_areas(path: Path, outcome: Outcome, classes: ClassTable) -> None:
+    """A CSV with a row per image: its mean confidence, and its pixels of each class."""
+    with path.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:  # Excel needs the mark
+        table = csv.writer(file)
+        table.writerow(["image", "mean confidence", *map(_as_text, classes.names)])
+        for job, facts in outcome.done.items():
+            confidence = "" if facts["confidence"] is None else f"{facts['confidence']:.4f}"
+            table.writerow([_as_text(str(job.image)), confidence, *facts["pixels"]])
+
+
+def least_certain(outcome: Outcome, count: int) -> list[tuple[float, Path]]:
+    """The `count` images of lowest mean confidence, lowest first."""
+    scored = [(facts["confidence"], job.image) for job, facts in outcome.done.items()]
+    return sorted(pair for pair in scored if pair[0] is not None)[:count]
+
+
+def require_voc(jobs: Sequence[Job], classes: ClassTable) -> None:
+    """Refuse, before any work, what VOC's test server would."""
+    if sorted(classes.values) != list(range(21)):
+        raise SettingsError("VOC's server takes the label values 0 to 20, and this run has other classes.")
+    if len({job.mask.name for job in jobs if job.mask.name == f"{job.image.stem}.png"}) < len(jobs):
+        raise SettingsError("VOC's server takes one PNG per image id. Give JPEGs whose names do not repeat.")
+
+
+def write_voc_archive(path: Path, jobs: Sequence[Job], year: int) -> None:
+    """The masks as an entry to competition 6, segmentation trained on any data."""
+    with tarfile.open(path, "w:gz", compresslevel=1) as archive:
+        for job in jobs:
+            member = tarfile.TarInfo(f"results/VOC{year}/Segmentation/comp6_test_cls/{job.mask.name}")
+            member.size = job.mask.stat().st_size
+            with job.mask.open("rb") as file:
+                archive.addfile(member, file)
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
