@@ -60,9 +60,18 @@ class Reading:
 
     rows: Mapping[Key, int]  # a row, or IGNORE; names are folded
     by_colour: bool = False  # a palette mask means its colours, not its indices
-    threshold: int | None = None  # soft binary masks: brightness from here up is the brighter of two keys
-    tolerance: int = 0  # blurred masks: how far a pixel may lie from its key; farther ones are ignored
+    tolerance: int = 0  # soft or JPEG masks: a pixel takes the nearest key within this distance
     line_width: int = 10  # of drawn lines and points, in pixels
+
+    def row(self, key: Key) -> int | None:
+        """The row of `key`, or None where it has none. A grey and its value stand for each other."""
+        if isinstance(key, str):
+            return self.rows.get(fold(key))
+        if key in self.rows:
+            return self.rows[key]
+        if isinstance(key, tuple):
+            return self.rows.get(key[0]) if len(set(key)) == 1 else None
+        return self.rows.get((key, key, key)) if self.by_colour and key is not None else None
 
     def to_dict(self) -> dict[str, Any]:
         rows = self.rows.items()
@@ -72,7 +81,6 @@ class Reading:
             "names": {key: row for key, row in rows if isinstance(key, str)},
             "undrawn": self.rows.get(None),
             "by_colour": self.by_colour,
-            "threshold": self.threshold,
             "tolerance": self.tolerance,
             "line_width": self.line_width,
         }
@@ -83,7 +91,7 @@ class Reading:
         rows |= {parse_colour(colour): row for colour, row in stored["colours"].items()} | stored["names"]
         if stored["undrawn"] is not None:
             rows[None] = stored["undrawn"]
-        return cls(rows, stored["by_colour"], stored["threshold"], stored["tolerance"], stored["line_width"])
+        return cls(rows, stored["by_colour"], stored["tolerance"], stored["line_width"])
 
 
 @dataclass(frozen=True)

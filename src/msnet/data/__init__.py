@@ -1,3 +1,23 @@
-from msnet.data.options import DataOptions
+"""Reading people's labelled images as they lie. No torch here, and no user's file is ever changed."""
 
-__all__ = ["DataOptions"]
+from msnet.data.dataset import Dataset, class_pixels, inspect_dataset, open_dataset
+from msnet.data.holdout import hold_out
+from msnet.data.options import DataOptions
+from msnet.data.problems import Problem
+from msnet.data.sample import Sample, block_digest, block_of, read_labels, read_pixels, read_prediction
+
+__all__ = [
+    "DataOptions",
+    "Dataset",
+    "Problem",
+    "Sample",
+    "block_digest",
+    "block_of",
+    "class_pixels",
+    "hold_out",
+    "inspect_dataset",
+    "open_dataset",
+    "read_labels",
+    "read_pixels",
+    "read_prediction",
+]

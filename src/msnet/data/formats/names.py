@@ -1,0 +1,80 @@
+"""What the words in folder and file names say: split, image or mask, or neither."""
+
+import re
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+Role = Literal["image", "mask"]
+
+_SPLITS = {
+    **dict.fromkeys(("train", "training", "tr", "trn"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "ts"), "test"),
+}
+_IMAGE = "image|img|jpegimage|pngimage|photo|picture|pic|rgb|leftimg8bit|frame|raw|original|input|sat|im"
+_MASK = (
+    "mask|msk|label|lbl|annotation|annot|anno|ann|gt|gtfine|groundtruth|truth|seg|segmap|segmentation|"
+    "segmentationclass|semantic|target|trimap|manual|labelid|pixelmap"
+)
+_SPLIT = "|".join(sorted(_SPLITS, key=len, reverse=True))
+_WORD = re.compile(
+    rf"(?P<before>{_SPLIT})?(?:(?:(?P<image>{_IMAGE})|(?P<mask>{_MASK}))s?)?(?P<after>{_SPLIT})?"
+    r"(?:set|data)?(?P<rest>\d\w*)?"
+)
+# Things that lie beside a data set, with its file names, and are neither its images nor its labels.
+ASIDE = frozenset(
+    "pred preds prediction predictions predicted output outputs result results overlay overlays vis viz "
+    "visual visualization visualisation visualizations preview previews thumbnails thumbs color colour "
+    "colored coloured instance instances instanceids inst segmentationobject segmentationclassvisualization "
+    "segmentationobjectvisualization depth old backup bak unlabeled unlabelled".split()
+)
+
+
+class Meaning(NamedTuple):
+    role: Role | None
+    split: str | None
+    rest: tuple[str, ...]  # the words that say neither, which an image and its mask have in common
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())
+
+
+@lru_cache(maxsize=4096)
+def meaning(name: str) -> Meaning:
+    """One name, such as `trainannot`, `val2017`, `imagesTr` or `Tile 1_masks`."""
+    roles: set[Role] = set()
+    splits, rest = set(), []
+    for word in words(name):
+        if not (match := _WORD.fullmatch(word)):
+            rest += [] if word in ("ground", "dir") else [word]
+            continue
+        roles.update(role for role in ("image", "mask") if match[role])  # type: ignore[misc]
+        splits.update(_SPLITS[part] for part in (match["before"], match["after"]) if part)
+        rest += [match["rest"]] if match["rest"] else []
+    role: Role | None = "mask" if "mask" in roles else "image" if roles else None
+    return Meaning(role, splits.pop() if len(splits) == 1 else None, tuple(rest))
+
+
+def split_named(name: str) -> str:
+    """ "val" for `val2017` or `Validation`; any other name as it is."""
+    return meaning(name).split or name.casefold()
+
+
+def stem_meaning(stem: str) -> tuple[Role | None, tuple[str, ...]]:
+    """A file's role by the first or last word of its name, and the name without such words."""
+    parts, roles = words(stem), []
+    for end in (-1, 0):
+        while parts:
+            word = parts[end]
+            role, split, rest = meaning(word)
+            if word in ("l", "m", "lab") and end == -1 and len(parts) > 1:
+                role = "mask"
+            elif not role or split:
+                break
+            roles.append(role)
+            if role and meaning(word).role and rest and (len(parts) == 1 or end == 0):  # img2d, mask07_a
+                parts[end] = rest[0]
+                break
+            del parts[end]
+    return ("mask" if "mask" in roles else "image" if roles else None), tuple(parts)

@@ -1,0 +1,166 @@
+"""The files of a data folder, listed once, and what every reader gives back."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from msnet.data.class_files import ClassList
+from msnet.data.formats.names import ASIDE, Role, meaning, words
+from msnet.data.labels import LabelSource
+from msnet.data.options import DataOptions
+from msnet.data.problems import Findings
+from msnet.errors import DataError
+from msnet.images import IMAGE_SUFFIXES
+
+PICTURE_SUFFIXES = IMAGE_SUFFIXES | {".gif"}
+_SKIPPED_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "node_modules"}
+
+
+class Pair(NamedTuple):
+    image: Path
+    labels: LabelSource
+    split: str | None
+
+
+@dataclass
+class Layout:
+    """What a reader found."""
+
+    name: str
+    pairs: list[Pair] = field(default_factory=list)
+    classes: ClassList | None = None  # where the format has its own list
+    unlabelled: list[tuple[Path, str | None]] = field(default_factory=list)  # photos, with their split
+    unlabelled_are: str | None = None  # "background" or "skip", where the format says so
+    findings: Findings = field(default_factory=Findings)
+
+
+class Place(NamedTuple):
+    """What a folder's path says."""
+
+    role: Role | None
+    split: str | None
+    rest: tuple[str, ...]
+    aside: bool
+
+
+class Tree:
+    """All files below `root`, less hidden ones and trained runs. --images and --masks narrow the views."""
+
+    def __init__(self, root: Path, options: DataOptions, config: Path | None = None) -> None:
+        self.root, self.options, self.config = root, options, config
+        self.files = list(walk(root))
+        self._places: dict[Path, Place] = {}
+        self._chosen: dict[Path, tuple[Role, tuple[str, ...]]] = {}  # folders that an option names
+        self.chosen_images = self._choose(options.images, "image")
+        self.chosen_masks = self._choose(options.masks, "mask")
+
+    @cached_property
+    def images(self) -> list[Path]:
+        """The pictures that may be photos."""
+        masks = set(self.chosen_masks or ())
+        return [f for f in with_suffix(self.chosen_images or self.files, *PICTURE_SUFFIXES) if f not in masks]
+
+    def labels(self, *suffixes: str) -> list[Path]:
+        """The files of these types that may hold labels."""
+        return with_suffix(self.chosen_masks or self.files, *suffixes)
+
+    @cached_property
+    def folders(self) -> dict[Path, list[Path]]:
+        return by_folder(self.files)
+
+    def named(self, *names: str) -> list[Path]:
+        """The files with one of these lower-case names, the shallowest first."""
+        return sorted((f for f in self.files if f.name.lower() in names), key=lambda f: len(f.parts))
+
+    def place(self, folder: Path) -> Place:
+        if folder not in self._places:
+            role, parts = self._chosen.get(folder) or (None, self._parts(folder))
+            meanings = [meaning(part) for part in parts]
+            splits = [m.split for m in meanings if m.split]
+            self._places[folder] = Place(
+                role or next((m.role for m in reversed(meanings) if m.role), None),
+                splits[0] if splits else self._wrapper_split(folder),
+                tuple(word for m in meanings for word in m.rest),
+                role is None and any(word in ASIDE for part in parts for word in words(part)),
+            )
+        return self._places[folder]
+
+    @cached_property
+    def _top(self) -> Path:
+        """The deepest folder that holds all pictures and their labels. Names above it say nothing."""
+        folders = {file.parent for file in with_suffix(self.files, *PICTURE_SUFFIXES)}
+        return Path(os.path.commonpath(folders)) if folders else self.root
+
+    def _parts(self, folder: Path) -> tuple[str, ...]:
+        top = next((top for top in (self._top, *self._top.parents) if folder.is_relative_to(top)), None)
+        return folder.relative_to(top).parts if top else folder.parts[-2:]
+
+    def _wrapper_split(self, folder: Path) -> str | None:
+        """A split named above everything, as where `train/` is all there is."""
+        parts = folder.relative_to(self.root).parts if folder.is_relative_to(self.root) else ()
+        return next(
+            (split for part in parts if (split := meaning(part).split) and self._top != self.root), None
+        )
+
+    def _choose(self, choice: str | Path | None, role: Role) -> list[Path] | None:
+        """The files that --images or --masks names: a path, or a pattern for any part of one."""
+        if choice is None:
+            return None
+        here = [path for path in (self.root / choice, Path(choice).absolute()) if os.path.exists(path)]  # noqa: PTH110
+        pattern = Path(str(choice).casefold()).parts
+        files = []
+        for file in self.files:
+            parts = file.relative_to(self.root).parts
+            for at in range(len(parts) - len(pattern) + 1):
+                if all(fnmatchcase(a.casefold(), b) for a, b in zip(parts[at:], pattern, strict=False)):
+                    files.append(file)
+                    if at + len(pattern) < len(parts):
+                        self._name_folder(file.parent, role, parts[:at], parts[at : at + len(pattern)])
+                    break
+        if not files and here:
+            top = Path(os.path.normpath(here[0]))
+            files = list(walk(top)) if top.is_dir() else [top]
+            for folder in by_folder(files) if top.is_dir() else ():
+                self._chosen[folder] = role, folder.relative_to(top).parts
+        if not files:
+            raise DataError(
+                f"--{role}s {choice} matches no file. Give a folder in {self.root}, or a pattern."
+            )
+        return files
+
+    def _name_folder(self, folder: Path, role: Role, above: tuple[str, ...], own: tuple[str, ...]) -> None:
+        below = folder.relative_to(self.root).parts[len(above) + len(own) :]
+        splits = tuple(split for part in own if (split := meaning(part).split))
+        self._chosen[folder] = role, (*above, *splits, *below)
+
+
+def walk(root: Path) -> Iterator[Path]:
+    """Files in a fixed order. Links to folders are followed, except those that lead back up."""
+    for folder, folders, names in os.walk(root, followlinks=True):
+        here = Path(folder)
+        if here != root and ("model.safetensors" in names or "pyvenv.cfg" in names or _loops(here, root)):
+            folders.clear()
+            continue
+        folders[:] = sorted(f for f in folders if not f.startswith(".") and f.lower() not in _SKIPPED_FOLDERS)
+        yield from (here / name for name in sorted(names) if not name.startswith((".", "~$")))
+
+
+def _loops(folder: Path, root: Path) -> bool:
+    above = (parent for parent in folder.parents if parent.is_relative_to(root))
+    return folder.is_symlink() and any(p.resolve().is_relative_to(folder.resolve()) for p in above)
+
+
+def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
+    return [file for file in files if file.suffix.lower() in suffixes]
+
+
+def by_folder(files: Iterable[Path]) -> dict[Path, list[Path]]:
+    folders: dict[Path, list[Path]] = defaultdict(list)
+    for file in files:
+        folders[file.parent].append(file)
+    return dict(folders)

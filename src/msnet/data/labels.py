@@ -1,0 +1,151 @@
+"""The one interface behind every label format, and the step from a file's own labels to class rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msnet.classes import IGNORE, Key, Reading
+from msnet.errors import DataError
+from msnet.images import ImageFile, RawMask, Window
+
+Size = tuple[int, int]  # height, width
+Kind = Literal["value", "palette", "colour", "drawn"]
+TRANSPARENT = -1  # among packed colours
+BACKGROUND = "_background_"  # the key of a clean photo, and LabelMe's own name for the background
+
+
+class SizeError(DataError):
+    """A label file was made for an image of another size."""
+
+
+@dataclass(frozen=True)
+class Raw:
+    """Labels as a file holds them. `codes` (H, W) are values, palette indices, packed colours or shapes."""
+
+    codes: NDArray[Any]
+    kind: Kind
+    legend: Any = None  # the palette (N, 3), or each drawn code's key
+    lossy: bool = False
+    nodata: int | None = None
+
+
+class LabelSource(Protocol):
+    """One image's labels. Small and picklable: it says where they are, and holds none of them."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def read(self, size: Size, windows: Sequence[Window | None], line_width: int) -> Iterator[Raw]:
+        """The labels in each window (None: everywhere) of an image of `size`."""
+
+
+@dataclass(frozen=True, slots=True)
+class MaskFile:
+    path: Path
+
+    def read(self, size: Size, windows: Sequence[Window | None], line_width: int) -> Iterator[Raw]:
+        with ImageFile(self.path) as file:
+            require_size(self.path, file.info[:2], size)
+            if len(windows) == 1 or file.info.windowed:
+                yield from (raw_of(file.read_mask(window)) for window in windows)
+                return
+            whole = file.read_mask()
+        for window in windows:
+            yield raw_of(whole._replace(values=whole.values[window.slices]) if window else whole)
+
+
+@dataclass(frozen=True, slots=True)
+class Blank:
+    """The labels of a photo that shows nothing but background."""
+
+    path: Path
+
+    def read(self, size: Size, windows: Sequence[Window | None], line_width: int) -> Iterator[Raw]:
+        for window in windows:
+            yield Raw(np.zeros(window[2:] if window else size, np.uint8), "drawn", [BACKGROUND])
+
+
+def require_size(path: Path, found: Size, expected: Size) -> None:
+    if found == expected:
+        return
+    fix = "Export the labels at the image's size."
+    if found == expected[::-1]:
+        fix = (
+            "The sides are swapped, so the labelling tool probably ignored the photo's EXIF rotation: "
+            "rotate the labels to match the photo as a viewer shows it, or strip the tag from the photo."
+        )
+    raise SizeError(f"{path} is {found[1]}x{found[0]}, but its image is {expected[1]}x{expected[0]}. {fix}")
+
+
+def raw_of(mask: RawMask) -> Raw:
+    values = mask.values
+    if values.ndim == 2:
+        kind: Kind = "value" if mask.palette is None else "palette"
+        return Raw(values, kind, mask.palette, mask.lossy, mask.nodata)
+    red, green, blue = (values[..., band] for band in range(3))
+    clear = None
+    if values.shape[2] == 4 and (alpha := values[..., 3]).min() <= (opaque := alpha.max()) // 2:
+        # Some tools leave alpha at 0 all over; the colours are then the labels, if there are any.
+        clear = None if opaque == 0 and np.ptp(values, axis=(0, 1)).any() else alpha <= opaque // 2
+    if clear is None and np.array_equal(red, green) and np.array_equal(red, blue):
+        return Raw(red, "value", lossy=mask.lossy, nodata=mask.nodata)
+    codes = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
+    if clear is not None:
+        codes[clear] = TRANSPARENT
+    return Raw(codes, "colour", lossy=mask.lossy)
+
+
+def keys_of(codes: NDArray[Any], kind: Kind, legend: Any, by_colour: bool) -> list[Key]:
+    """What each of `codes` (N,) stands for."""
+    numbers = codes.tolist()
+    if kind == "drawn":
+        return [legend[code] for code in numbers]
+    if kind == "colour":
+        return [None if n == TRANSPARENT else (n >> 16, n >> 8 & 255, n & 255) for n in numbers]
+    if kind == "palette" and by_colour:
+        return [tuple(legend[code].tolist()) if code < len(legend) else (0, 0, 0) for code in numbers]
+    return numbers
+
+
+def runs(flat: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Start and length of each run of equal codes. Masks have few, so work on runs is quick."""
+    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
+    return starts, np.diff(starts, append=flat.size)
+
+
+def points_of(keys: Sequence[Key]) -> NDArray[np.float32]:
+    """(N, 3): colours, and values as greys."""
+    points = [key if isinstance(key, tuple) else (key, key, key) for key in keys]
+    return np.array(points, np.float32).reshape(-1, 3)
+
+
+def nearest(keys: Sequence[Key], anchors: Sequence[Key]) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """For each key, the nearest anchor and the distance to it, as the root mean square over bands."""
+    points = points_of(keys)
+    squares = np.stack([np.square(points - anchor).mean(axis=1) for anchor in points_of(anchors)])
+    return squares.argmin(axis=0), np.sqrt(squares.min(axis=0))
+
+
+def rows_of(keys: Sequence[Key], reading: Reading) -> list[int]:
+    """The row of each key. Keys that name no class are ignored."""
+    rows = [reading.row(key) for key in keys]
+    if reading.tolerance:
+        anchors = [key for key in reading.rows if isinstance(key, int | tuple)]
+        loose = [at for at, key in enumerate(keys) if rows[at] is None and isinstance(key, int | tuple)]
+        which, distances = nearest([keys[at] for at in loose], anchors)
+        for at, anchor, distance in zip(loose, which.tolist(), distances.tolist(), strict=True):
+            rows[at] = reading.rows[anchors[anchor]] if distance <= reading.tolerance else None
+    return [IGNORE if row is None else row for row in rows]
+
+
+def decode(raw: Raw, reading: Reading) -> NDArray[np.int16]:
+    """(H, W) class rows."""
+    flat = raw.codes.ravel()
+    starts, lengths = runs(flat)
+    codes, inverse = np.unique(flat[starts], return_inverse=True)
+    rows = np.array(rows_of(keys_of(codes, raw.kind, raw.legend, reading.by_colour), reading), np.int16)
+    return np.repeat(rows[inverse], lengths).reshape(raw.codes.shape)

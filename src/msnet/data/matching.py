@@ -1,0 +1,163 @@
+"""Which line of a class list, and which of the user's options, belongs to which key in the labels."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from msnet.classes import Colour, Key, describe, fold, parse_colour
+from msnet.data.class_files import ClassList, Entry
+from msnet.data.encoding import Tally
+from msnet.data.labels import BACKGROUND
+from msnet.data.problems import Findings, listing
+
+_NEAR = 10  # per band. Typing slips and colour pickers stay within it; different classes do not
+_VOID_NAMES = {"void", "ignore", "ignored", "ignorelabel", "unlabeled", "unlabelled", "nodata"}
+
+Token = int | str  # a value, colour or name in an option
+
+
+def is_void(name: str) -> bool:
+    return re.sub(r"[\W_]", "", name.casefold()) in _VOID_NAMES
+
+
+def is_background(name: str) -> bool:
+    return name.casefold().strip("_") in ("background", "bg")
+
+
+def placeholder(key: Key) -> str:
+    """The name of a class that nothing names."""
+    return f"class {key}" if isinstance(key, int) else describe(key)
+
+
+def means(token: Token, key: Key, entry: Entry) -> bool:
+    """Whether an option's value refers to this key."""
+    if isinstance(token, str) and (colour := parse_colour(token)):
+        grey = colour[0] if len(set(colour)) == 1 else None
+        shown = [c for c in (key, entry.colour) if isinstance(c, tuple)]
+        return near_colour(colour, shown) is not None or (not shown and grey is not None and key == grey)
+    if isinstance(token, str) and not token.removeprefix("-").isdecimal():
+        return fold(token) in (fold(entry.name), fold(describe(key)))
+    number = int(token)
+    return key in (number, str(number), (number,) * 3) or entry.value == number
+
+
+def near_colour(colour: Colour, candidates: Iterable[Colour]) -> Colour | None:
+    """The candidate that is `colour` or slightly off. Dark greys are class ids, so they match exactly."""
+    gaps = {other: max(abs(a - b) for a, b in zip(colour, other, strict=True)) for other in candidates}
+    best = min(gaps, key=gaps.__getitem__, default=None)
+    return best if best and gaps[best] <= (0 if is_dark_grey(colour) else _NEAR) else None
+
+
+def is_dark_grey(key: Key) -> bool:
+    return isinstance(key, tuple) and len(set(key)) == 1 and 0 < key[0] < 32
+
+
+def ignored_beside_ids(key: Key, keys: Collection[Key]) -> bool:
+    """Whether `key` is the usual mark for "ignore": negative, or 255 or 65535 beside small class ids."""
+    if not isinstance(key, int) or key < 0:
+        return isinstance(key, int)
+    ids = sorted(other for other in keys if isinstance(other, int) and 0 <= other != key and other != 65535)
+    if key not in (255, 65535) or len(ids) < 2 or ids[-1] > key:
+        return False
+    if key == 65535:
+        return ids[-1] < 4096
+    # Grey levels lie far apart; ids are small, or at least have neighbours.
+    return ids[-1] <= 32 or any(b - a <= 2 for a, b in zip(ids, ids[1:], strict=False))
+
+
+def match(
+    declared: ClassList, total: Tally, ignore: Sequence[Token], findings: Findings
+) -> tuple[dict[Key, Entry], bool]:
+    """Each key's line, for keys that no label uses too; and whether the list fits, so that it is binding."""
+    if any(isinstance(key, str) and key != BACKGROUND for key in total.pixels):
+        return _match_names(declared), True
+    if any(isinstance(key, tuple) for key in total.pixels):
+        return _match_colours(declared, total, findings)
+    return _match_values(declared, total, ignore, findings), True
+
+
+def _match_names(declared: ClassList) -> dict[Key, Entry]:
+    has_background = any(is_background(entry.name) for entry in declared.entries)
+    return {fold(e.drawn_as or e.name): e for e in declared.numbered(0 if has_background else 1).entries}
+
+
+def _match_colours(declared: ClassList, total: Tally, findings: Findings) -> tuple[dict[Key, Entry], bool]:
+    by_colour = {entry.colour: entry for entry in declared.entries if entry.colour}
+    by_grey = {(e.value,) * 3: e for e in declared.entries if e.value is not None and e.colour}
+    found = sorted(key for key in total.pixels if isinstance(key, tuple))
+    nearby = {key: near_colour(key, by_colour) for key in found}
+    matched: dict[Key, Entry] = {key: by_colour[near] for key, near in nearby.items() if near}
+    matched |= {key: by_grey[key] for key in found if is_dark_grey(key) and key in by_grey}
+    telling = [key for key in found if key != (0, 0, 0)]  # black is in every list
+    if 2 * sum(key in matched for key in telling) < len(telling):
+        # A near miss proves nothing in a list that is wrong.
+        matched = {key: entry for key, entry in matched.items() if key == entry.colour}
+        but = f", except for {listing(entry.name for entry in matched.values())}" if matched else ""
+        findings.warn(
+            "class file does not match",
+            Path(declared.source),
+            f"{declared.source} does not have the masks' colours{but}, so the masks' own colours are the "
+            "classes. To name them: `msnet check --write-classes classes.csv`, edit it, and give --classes.",
+        )
+        return matched, False
+    if off := [key for key, near in nearby.items() if near and near != key]:
+        findings.decide(f"{listing(off)} are slightly off in {declared.source}, and take the nearest line.")
+    ordered: dict[Key, Entry] = {}
+    for entry in declared.entries:
+        ordered |= {key: entry for key in matched if matched[key] is entry}
+        if entry.colour or entry.drawn_as == describe(None):
+            ordered.setdefault(entry.colour, entry)
+    return ordered, True
+
+
+def _match_values(
+    declared: ClassList, total: Tally, ignore: Sequence[Token], findings: Findings
+) -> dict[Key, Entry]:
+    found = sorted(key for key in total.pixels if isinstance(key, int))
+    entries, source = declared.entries, declared.source
+    if all(entry.value is None for entry in entries):
+        entries = _by_shown_colour(entries, found, total) or _by_position(declared, total, ignore, findings)
+    matched: dict[Key, Entry] = {e.value: e for e in entries if e.value is not None}
+    white = max(found, default=0)
+    if white in (255, 65535) and set(found) <= {0, white} and set(matched) in ({0, 1}, {1}):
+        matched[white] = replace(matched.pop(1), value=white)
+        findings.decide(f"The masks hold {white} where {source} says 1: {white} is {matched[white].name}.")
+    return matched
+
+
+def _by_shown_colour(entries: Sequence[Entry], found: Sequence[int], total: Tally) -> tuple[Entry, ...]:
+    """Values for a list of colours, where the masks' palette or greys show those colours."""
+    by_colour = {entry.colour: entry for entry in entries if entry.colour}
+    values: dict[Entry, int] = {}
+    for value in found:
+        if near := near_colour(total.palette.get(value, (value, value, value)), by_colour):
+            values.setdefault(by_colour[near], value)
+        elif not ignored_beside_ids(value, found):
+            return ()
+    if len(values) < 2 or all(entries.index(entry) == value for entry, value in values.items()):
+        return ()
+    return tuple(replace(entry, value=value) for entry, value in values.items())
+
+
+def _by_position(
+    declared: ClassList, total: Tally, ignore: Sequence[Token], findings: Findings
+) -> tuple[Entry, ...]:
+    """Values for a list of names alone: from 0, unless the masks show that it must be otherwise."""
+    entries = [entry for entry in declared.entries if entry.name != "__ignore__"]
+    found = sorted(key for key in total.pixels if isinstance(key, int))
+    kept = [
+        value
+        for value in found
+        if not ignored_beside_ids(value, found) and not any(means(t, value, Entry("")) for t in ignore)
+    ]
+    count = len(entries)
+    if total.drawn or not kept or (kept[-1] < count and count > 1):
+        return declared.numbered().entries
+    if count == 1 or (kept[0] >= 1 and kept[-1] == count):
+        findings.decide(f"The first name in {declared.source} is value 1 (a 'value' column overrides this).")
+        return declared.numbered(1).entries
+    if len(kept) == count and kept[1] >= count:
+        findings.decide(f"The names in {declared.source} are the values {listing(kept)}, in that order.")
+        return tuple(replace(entry, value=value) for entry, value in zip(entries, kept, strict=True))
+    return declared.numbered().entries

@@ -1,0 +1,159 @@
+"""The one pass over every image and label file. It keeps a few hundred bytes of facts about each."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from msnet.classes import Key
+from msnet.data.labels import Kind, LabelSource, Raw, SizeError, keys_of, runs
+from msnet.data.problems import Problem
+from msnet.data.sample import pieces_of
+from msnet.errors import DataError
+from msnet.images import ImageFile, ImageInfo, Picture, Window
+from msnet.progress import bar
+
+THUMBNAIL_SIDE = 16
+_MOST_COLOURS, _MOST_VALUES = 256, 4096  # kept for one mask; a JPEG or a photo has many more
+_JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    """Which codes a label file holds."""
+
+    kind: Kind
+    table: NDArray[np.int64]  # (3, N): code, pixels, and those of them that lie in patches, not on edges
+    legend: Any
+    lossy: bool
+    nodata: int | None
+    complete: bool  # False: only the commonest codes are in the table
+
+    def keys(self, by_colour: bool) -> list[Key]:
+        return keys_of(self.table[0], self.kind, self.legend, by_colour)
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """What one pair of files holds. `census` is empty where only the picture was looked at."""
+
+    image: Path
+    labels: LabelSource | None
+    info: ImageInfo
+    digest: str
+    label_digest: str
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    thumbnail: bytes
+    census: tuple[Census, ...]  # one for each piece of the image
+
+
+def in_threads(title: str, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`work` on each item, in order, under a progress bar. Decoders release the GIL."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    pool = ThreadPoolExecutor(min(cores, 8))
+    try:
+        with bar(title, len(items)) as progress:
+            for start in range(0, len(items), 512):  # in batches, so that waiting jobs take no memory
+                for result in pool.map(work, items[start : start + 512]):
+                    yield result
+                    progress.advance()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def survey(image: Path, labels: LabelSource | None, line_width: int) -> Facts | Problem:
+    """Decode an image and its labels, and sum them up."""
+    at_fault = image
+    try:
+        with ImageFile(image) as file:
+            info, pieces = file.info, pieces_of(file.info)
+            # An eighth of a JPEG's size is far quicker to decode, and still shows any damage.
+            reduce = 8 if image.suffix.lower() in _JPEG_SUFFIXES and not info.windowed else 1
+            raws = labels.read(info[:2], pieces, line_width) if labels else None
+            looks, label_hash, census = _Looks(info), hashlib.sha256(), []
+            for piece in pieces:
+                at_fault = image
+                picture = file.read(piece, reduce=reduce)
+                looks.add(picture, piece or Window(0, 0, *info[:2]))
+                if labels and raws:
+                    at_fault = labels.path
+                    census.append(_count(next(raws), picture.valid, label_hash))
+    except DataError as error:
+        kind = "size mismatch" if isinstance(error, SizeError) else "unreadable file"
+        return Problem(kind, str(at_fault), str(error))
+    digests = looks.hash.hexdigest()[:24], label_hash.hexdigest()[:24]
+    return Facts(image, labels, info, *digests, *looks.range(), looks.thumbnail(), tuple(census))
+
+
+class _Looks:
+    """A picture's digest, range and thumbnail, gathered piece by piece."""
+
+    def __init__(self, info: ImageInfo) -> None:
+        self.hash = hashlib.sha256(repr(info[:3]).encode())
+        self._info = info
+        self._low, self._high = np.full(info.bands, np.inf), np.full(info.bands, -np.inf)
+        self._small = np.zeros((THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.float32)
+
+    def add(self, picture: Picture, where: Window) -> None:
+        pixels, valid = picture
+        self.hash.update(np.ascontiguousarray(pixels).data)
+        if valid is not None and not valid.any():
+            return
+        # Down the columns first: numpy is many times slower along a short last axis.
+        data = pixels if valid is None else np.where(valid[..., None], pixels, pixels[_first(valid)])
+        self._low = np.minimum(self._low, data.min(axis=0).min(axis=0))
+        self._high = np.maximum(self._high, data.max(axis=0).max(axis=0))
+        band = pixels[..., min(1, pixels.shape[2] - 1)]
+        grey = (band if valid is None else np.where(valid, band, 0)).astype(np.float32)
+        top, bottom = (edge * THUMBNAIL_SIDE // self._info.height for edge in np.cumsum(where[::2]))
+        left, right = (edge * THUMBNAIL_SIDE // self._info.width for edge in np.cumsum(where[1::2]))
+        if bottom > top and right > left:
+            small = Image.fromarray(grey).resize((right - left, bottom - top), Image.Resampling.BOX)
+            self._small[top:bottom, left:right] = small
+
+    def range(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Each band's lowest and highest value; infinite, the wrong way round, where there is no data."""
+        return tuple(self._low.tolist()), tuple(self._high.tolist())
+
+    def thumbnail(self) -> bytes:
+        small = np.nan_to_num(self._small - self._small.min())
+        return (small * (255 / max(float(small.max()), 1e-30))).round().astype(np.uint8).tobytes()
+
+
+def _first(valid: NDArray[np.bool_]) -> tuple[Any, ...]:
+    return np.unravel_index(valid.argmax(), valid.shape)
+
+
+def _count(raw: Raw, valid: NDArray[np.bool_] | None, digest: "hashlib._Hash") -> Census:
+    height, width = raw.codes.shape
+    flat = raw.codes.ravel()
+    starts, lengths = runs(flat)
+    values = flat[starts].astype(np.int64)
+    digest.update(values.tobytes() + lengths.astype(np.int64).tobytes())
+    # A run lies in a patch if it is a few pixels long, with the same code above and below its middle.
+    middles = starts + lengths // 2
+    above, below = flat.take(middles - width, mode="clip"), flat.take(middles + width, mode="clip")
+    solid = (lengths >= 3) & (above == values) & (below == values) if height > 2 else lengths > 0
+    if valid is not None:
+        lengths = np.add.reduceat(valid.ravel(), starts, dtype=np.int64)
+    codes, inverse = np.unique(values, return_inverse=True)
+    table = np.stack([codes, np.bincount(inverse, lengths), np.bincount(inverse, lengths * solid)])
+    table = table[:, table[1] > 0].astype(np.int64)
+    most = _MOST_COLOURS if raw.kind == "colour" else _MOST_VALUES
+    if not (complete := table.shape[1] <= most):
+        table = table[:, np.argsort(-table[1])[:most]]
+    legend = raw.legend[: codes[-1] + 1].copy() if raw.kind == "palette" else raw.legend
+    if legend is not None:
+        digest.update(repr(keys_of(codes, raw.kind, legend, by_colour=True)).encode())
+    return Census(raw.kind, table, legend, raw.lossy, raw.nodata, complete)

@@ -1,0 +1,253 @@
+"""Building one class table for a whole data set, and saying each decision that this takes."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from msnet.classes import IGNORE, ClassTable, Colour, Key, Reading, default_colour, describe, fold
+from msnet.data.class_files import ClassList, Entry
+from msnet.data.encoding import Tally, where_found
+from msnet.data.labels import BACKGROUND
+from msnet.data.matching import (
+    ignored_beside_ids,
+    is_background,
+    is_dark_grey,
+    is_void,
+    match,
+    means,
+    placeholder,
+)
+from msnet.data.options import DataOptions
+from msnet.data.problems import Findings, listing
+
+MAX_CLASSES = 4096
+_BLACK = (0, 0, 0)
+_NOTHING = (None, BACKGROUND)  # the keys of undrawn pixels and of clean photos
+
+
+def build_table(
+    total: Tally,
+    pixels: Counter[Key],
+    declared: ClassList | None,
+    own: ClassList | None,
+    options: DataOptions,
+    findings: Findings,
+) -> ClassTable:
+    """`pixels` counts keys outside the test split. `own` is the folder's list, if the user gave another."""
+    lines, binding = match(declared, total, options.ignore, findings) if declared else ({}, False)
+    own_lines = match(own, total, options.ignore, Findings())[0] if own else {}
+    if total.drawn:  # a list of ids and new names, for shapes that the folder labels by its own names
+        by_value = {entry.value: key for key, entry in own_lines.items() if key not in lines}
+        lines = {k if k in own_lines else by_value.get(e.value, k): e for k, e in lines.items()}
+    listed = set(lines)
+    lines |= _unlisted(total, lines, findings)
+    lines = {key: replace(e, colour=e.colour or total.palette.get(key)) for key, e in lines.items()}  # type: ignore[arg-type]
+    ignored = _ignored(lines, listed, total, pixels, options, findings)
+    for key in [key for key in lines if binding and key not in listed and key not in ignored]:
+        _judge_unlisted(key, lines, total, declared, findings)
+    _add_background(lines, ignored, total, pixels, options, findings)
+    if total.levels and (dark := [k for k in lines if is_dark_grey(k) and k not in listed | ignored]):
+        findings.fail(
+            "mixed masks",
+            total.examples[dark[0]][0],
+            f"{total.examples[dark[0]][0]} holds class ids, and other masks hold colours. "
+            "Save them all one way, or give a --classes file with both a value and a colour column.",
+        )
+    table = _assemble(lines, ignored, total, options, findings)
+    # The folder's own names still lead to their classes, so that it can be read again without --classes.
+    rows = dict(table.reading.rows)
+    aliases = {fold(entry.name): rows[key] for key, entry in own_lines.items() if key in rows}
+    return replace(table, reading=replace(table.reading, rows=rows | aliases))
+
+
+def _unlisted(total: Tally, lines: dict[Key, Entry], findings: Findings) -> dict[Key, Entry]:
+    """A line for each key that has none."""
+    found: dict[Key, Entry] = {}
+    free = max((e.value for e in lines.values() if e.value not in (None, 255)), default=0) + 1  # type: ignore[type-var, operator]
+    for key in sorted((k for k in total.pixels if k not in _NOTHING), key=lambda k: (str(type(k)), k)):
+        if not isinstance(key, str):
+            if key not in lines:
+                found[key] = Entry(placeholder(key), key if isinstance(key, int) else None)
+        elif fold(key) not in lines and fold(key) not in found:
+            special = 255 if key == "__ignore__" else 0 if is_background(key) and not lines else None
+            found[fold(key)] = Entry(key, free if special is None else special)
+            free += special is None
+    everything = lines | found
+    if set(total.levels) == {0, 1, 255} and 255 in found and not total.one_and_255 and len(everything) == 3:
+        found[255] = replace(everything[1], value=255)
+        findings.decide("Some masks hold 0 and 1, others 0 and 255: both are one class (or --ignore 255).")
+    return found
+
+
+def _ignored(
+    lines: dict[Key, Entry],
+    listed: set[Key],
+    total: Tally,
+    pixels: Counter[Key],
+    options: DataOptions,
+    findings: Findings,
+) -> set[Key]:
+    """The keys to ignore: by the user's word, then by the class file's, then by what they look like."""
+    for flag, tokens in (("--ignore", options.ignore), ("--keep", options.keep)):
+        for token in tokens:
+            if any(means(token, key, entry) for key, entry in lines.items()):
+                continue
+            if isinstance(token, int) and all(isinstance(key, int) for key in lines):
+                findings.decide(f"{flag} {token}: no mask holds that value.")
+                lines |= {token: Entry("ignore", token)} if flag == "--ignore" else {}
+            else:
+                names = listing((entry.name for entry in lines.values()), 20)
+                message = f"{flag} {token} is no class of this data. Give one of: {names}."
+                findings.fail("unknown option value", Path(), message)
+    ignored: set[Key] = set()
+    by_list = []
+    for key, entry in lines.items():
+        title = describe(key) + (
+            "" if entry.name in (placeholder(key), key, "ignore") else f" ({entry.name})"
+        )
+        share = sum(n for k, n in pixels.items() if _same(k, key)) / max(pixels.total(), 1)
+        merged = key == 255 and 1 in lines and lines[1].name == entry.name
+        if any(means(token, key, entry) for token in options.ignore):
+            ignored.add(key)
+        elif any(means(token, key, entry) for token in options.keep) or entry.ignore is False or merged:
+            continue
+        elif entry.ignore:
+            ignored.add(key)
+            by_list.append(key)
+        elif is_void(entry.name) or (key in total.nodata and key not in listed):
+            why = "by its name" if is_void(entry.name) else "as the masks' no-data value"
+            surely = entry.name == "__ignore__" or (key != 0 and ignored_beside_ids(key, lines))
+            if not surely and (share > 0.5 or len(lines) + total.drawn <= 2):
+                line = f"{title} covers {share:.0%} of the pixels, so it is the background, and not ignored"
+                findings.decide(f"{line} (or --ignore {describe(key)}).")
+            else:
+                ignored.add(key)
+                findings.decide(f"{title} is ignored {why} (or --keep {describe(key)}).")
+        elif key not in listed and ignored_beside_ids(key, lines):
+            ignored.add(key)
+            findings.decide(f"{key} is ignored, as is usual beside small class ids (or --keep {key}).")
+        elif key == 255 and key not in listed:
+            findings.decide("255 is a class, since there are no small class ids beside it (or --ignore 255).")
+        elif key == 0 and key not in listed and not listed and not total.drawn:
+            findings.decide("0 is a class, since nothing says otherwise (or --ignore 0).")
+    if by_list:
+        findings.decide(f"Ignored, as the class list says: {listing(by_list)} (or --keep).")
+    return ignored
+
+
+def _same(found: Key, key: Key) -> bool:
+    return (fold(found) if isinstance(found, str) else found) == key
+
+
+def _judge_unlisted(
+    key: Key, lines: dict[Key, Entry], total: Tally, declared: ClassList | None, findings: Findings
+) -> None:
+    """A key outside a class list that fits: the background, if it is 0 or black, or else a mistake."""
+    source = declared and declared.source
+    if key in (0, _BLACK) or is_background(lines[key].name):
+        taken = any(is_background(entry.name) for other, entry in lines.items() if other != key)
+        lines[key] = replace(lines[key], name=placeholder(key) if taken else "background")
+        shown = describe(key)
+        findings.decide(f"{shown} is not in {source}, so it is a class of its own (or --ignore {shown}).")
+    elif lines[key].name != lines.get(1, Entry("")).name or key == 1:
+        found = next(k for k in total.pixels if _same(k, key))
+        findings.fail(
+            "unknown value",
+            total.examples[found][0],
+            f"{where_found(total, found)} is not in {source}. "
+            f"If it marks unlabelled pixels, give --ignore {_typed(found)}; or add it to the class list.",
+        )
+
+
+def _typed(key: Key) -> str:
+    return str(key) if isinstance(key, int) else f'"{describe(key)}"'
+
+
+def _add_background(
+    lines: dict[Key, Entry],
+    ignored: set[Key],
+    total: Tally,
+    pixels: Counter[Key],
+    options: DataOptions,
+    findings: Findings,
+) -> None:
+    """Give undrawn or transparent pixels, and clean photos, their line."""
+    undrawn = total.drawn or None in total.pixels
+    what = "Pixels outside every shape" if total.drawn else "Transparent pixels"
+    specks = not total.drawn and pixels[None] < 0.01 * pixels.total()
+    if undrawn and (options.undrawn == "ignore" or (specks and not options.undrawn and None not in lines)):
+        lines[None] = Entry("ignore")
+        ignored.add(None)
+        findings.decide(f"{what} are ignored (or --undrawn background).")
+        undrawn = False
+    wanted = [key for key, needed in ((None, undrawn), (BACKGROUND, BACKGROUND in total.pixels)) if needed]
+    if not wanted:
+        return
+    named = [k for k, e in lines.items() if is_background(e.name) or (is_void(e.name) and k not in ignored)]
+    named = [key for key, entry in lines.items() if entry.drawn_as == describe(None)] + named
+    if not total.drawn and not named:
+        dark = [key for key in (0, _BLACK) if key in lines and pixels[key] > 0.2 * pixels.total()]
+        named = dark or ([] if undrawn else [max(set(lines) - ignored, key=pixels.__getitem__, default=0)])
+    if named and named[0] in lines:
+        entry, gone = lines[named[0]], named[0] in ignored
+    else:
+        values = {entry.value for entry in lines.values() if entry.value is not None}
+        entry, gone = Entry("background", max(values - {255}) + 1 if 0 in values else 0), False
+    for key in wanted:
+        lines.setdefault(key, entry)
+        ignored.update([key] if gone else [])
+    if undrawn and not gone:
+        findings.decide(f"{what} are the class {entry.name} (or --undrawn ignore).")
+
+
+def _assemble(
+    lines: dict[Key, Entry], ignored: set[Key], total: Tally, options: DataOptions, findings: Findings
+) -> ClassTable:
+    in_colour = any(isinstance(key, tuple) for key in lines)
+    kept = [(key, entry) for key, entry in lines.items() if key not in ignored]
+    if not in_colour:
+        kept.sort(key=lambda line: line[1].value or 0)
+    classes: dict[str, list[Key]] = {}
+    for key, entry in kept:
+        classes.setdefault(fold(entry.name), []).append(key)
+    firsts = [lines[keys[0]] for keys in classes.values()]
+    rows: dict[Key, int] = dict.fromkeys(ignored, IGNORE)
+    rows |= {fold(lines[key].name): IGNORE for key in ignored}
+    for row, (name, keys) in enumerate(classes.items()):
+        rows |= {name: row}
+        used = [key for key in keys if key not in _NOTHING and (key in total.pixels or not in_colour)]
+        if len(used) > 1:
+            findings.decide(f"{listing(used)} are one class, {firsts[row].name}.")
+    keyed = {key: row for row, keys in enumerate(classes.values()) for key in keys}
+    keyed |= dict.fromkeys(ignored, IGNORE)
+    if not in_colour and not total.tolerance:  # other folders may hold the same classes as ids or as colours
+        for key, entry in lines.items():
+            for other in (entry.value, entry.colour):
+                if other is not None and not is_dark_grey(other):
+                    rows.setdefault(other, keyed[key])
+    own = [
+        keys[0] if isinstance(keys[0], tuple) else e.colour
+        for keys, e in zip(classes.values(), firsts, strict=True)
+    ]
+    values = list(range(len(firsts))) if in_colour else [entry.value or 0 for entry in firsts]
+    reading = Reading(
+        rows | keyed, total.by_colour, total.tolerance, options.line_width or Reading.line_width
+    )
+    shown = [_shown(key, lines[key], in_colour) for key in lines if key in ignored and key != BACKGROUND]
+    names = [entry.name for entry in firsts]
+    return ClassTable(names, values, _palette(own, names, in_colour), reading, list(dict.fromkeys(shown)))
+
+
+def _shown(key: Key, entry: Entry, in_colour: bool) -> int | str:
+    return describe(key) if in_colour or entry.value is None else entry.value
+
+
+def _palette(own: list[Colour | None], names: list[str], in_colour: bool) -> list[Colour]:
+    """The user's colours, where they can be seen and told apart; others for the rest."""
+    palette: list[Colour] = []
+    for row, (colour, name) in enumerate(zip(own, names, strict=True)):
+        if colour is None or colour in palette or (is_dark_grey(colour) and not in_colour):
+            free_black = is_background(name) and _BLACK not in own and _BLACK not in palette
+            colour = _BLACK if free_black else default_colour(row)
+        palette.append(colour)
+    return palette
