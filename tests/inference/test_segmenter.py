@@ -12,7 +12,7 @@ import msnet
 from msnet.classes import ClassTable
 from msnet.errors import DataError, SettingsError
 from msnet.images import Window
-from msnet.inference import Pipeline, Segmenter, fold_batchnorm, prediction, sheet
+from msnet.inference import Pipeline, Segmenter, fold_batchnorm, prediction, sheet, tuned
 from msnet.inference.tiles import tiles_along
 from msnet.models import find_spec
 from tests.toys import toy_config, toy_model, toy_run, toy_spec
@@ -172,13 +172,19 @@ def test_a_training_model_is_left_as_it_was():
     assert 0 < np.abs(low.probabilities - exact.probabilities).max() < 0.03
 
 
-@pytest.mark.parametrize(("backbone", "left"), [("resnet10t", 2), ("mobilenetv3_small_050", 68)])
-def test_folding_keeps_a_paper_model(backbone, left):
-    config = toy_config(spec=find_spec("msnet-fb1", backbone=backbone))
-    model, image = toy_model(config), torch.randn(1, 3, 40, 70, generator=torch.Generator().manual_seed(0))
-    folded = fold_batchnorm(model)
-    torch.testing.assert_close(folded(image), model(image), atol=1e-3, rtol=1e-3)
-    assert sum(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules()) <= left
+@pytest.mark.parametrize("backbone", ["resnet10t", "mobilenetv3_small_050", "convnext_atto"])
+def test_tuning_keeps_a_paper_model_at_any_size(backbone):
+    model = toy_model(toy_config(spec=find_spec("msnet-fb1", backbone=backbone)))
+    fast = tuned(model, torch.device("cpu"), torch.float32)
+    for size in [(40, 70), (1, 1), (130, 33)]:
+        image = torch.randn(1, 3, *size, generator=torch.Generator().manual_seed(0))
+        torch.testing.assert_close(fast(image), model(image), atol=1e-3, rtol=1e-3)
+    assert torch.equal(copy.deepcopy(fast)(image), fast(image))
+
+
+def test_folding_leaves_no_batchnorm_in_the_practical_family():
+    folded = fold_batchnorm(toy_model(toy_config()))
+    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules())
 
 
 def test_load_takes_any_kind_of_image_and_gives_the_users_values(tmp_path, capsys):

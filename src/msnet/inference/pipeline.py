@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from msnet.models import SegmentationModel
+from msnet.inference.packing import pack_convolutions
+from msnet.models import SegmentationModel, use_cpu_kernels
 from msnet.preprocessing import resize
 from msnet.store import RunConfig
 
@@ -61,4 +62,7 @@ def tuned(model: SegmentationModel, device: torch.device, dtype: torch.dtype) ->
     for module in model.modules():
         if isinstance(module, nn.Conv2d | nn.Linear):
             module.to(dtype)
+    if device.type == "cpu":
+        use_cpu_kernels(model)
+        pack_convolutions(model, dtype)
     return model

@@ -134,6 +134,7 @@ def load(
     if scaling not in (None, "fit", "tile"):
         raise SettingsError(f"Unknown scaling {scaling!r}. Use fit or tile.")
     hardware.limit_threads()
+    hardware.keep_freed_memory()
     model, config = store.load_model(os.fspath(run))
     if scaling:
         config = dataclasses.replace(
