@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, Parameter
 
+from msnet.cli.evaluate import evaluate, score
 from msnet.cli.predict import predict
 from msnet.errors import MSNetError
 from msnet.progress import note
@@ -18,6 +19,8 @@ app = App(
     default_parameter=Parameter(negative_iterable=()),
     result_action="return_value",
 )
+app.command(evaluate)
+app.command(score)
 app.command(predict)
 
 

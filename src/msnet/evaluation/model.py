@@ -1,5 +1,6 @@
 """Running a model over labelled images, once, on one process or many."""
 
+import functools
 import time
 import zlib
 from collections.abc import Sequence
@@ -7,13 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from msnet import distributed, metrics
-from msnet.classes import IGNORE
 from msnet.data import Sample, read_labels
 from msnet.errors import DataError
 from msnet.evaluation.gallery import Example, Gallery
 from msnet.evaluation.probe import Probe
 from msnet.evaluation.result import Evaluation
-from msnet.evaluation.tally import Tally
+from msnet.evaluation.tally import PieceReader, Tally, without_nodata
 from msnet.images import Window
 from msnet.inference import Segmenter
 from msnet.metrics import Averaging, Scores
@@ -76,6 +76,8 @@ class _Findings:
         self.model_seconds = self.crf_seconds = 0.0
 
     def add(self, segmenter: Segmenter, sample: Sample, *, crf: bool, details: bool) -> None:
+        classes, whole = segmenter.classes, Window(0, 0, sample.height, sample.width)
+        labels_of = PieceReader(sample.labels.path, whole, functools.partial(read_labels, sample, classes))
         example = Example(sample, segmenter.config) if details else None
         top, left = sample.window[:2] if sample.window else (0, 0)
         # Seeded by the image, so that the draws do not depend on which process has it.
@@ -84,18 +86,14 @@ class _Findings:
         for place, picture, prediction in segmenter.stream(
             sample.image, sample.window, crf=crf, slave=details
         ):
-            piece = Window(place.top - top, place.left - left, place.height, place.width)
-            labels = read_labels(sample, segmenter.classes, piece)
-            if picture.valid is not None:
-                labels = np.where(picture.valid, labels, np.int16(IGNORE))
+            piece = place.shifted(-top, -left)
+            labels = without_nodata(labels_of(piece), picture.valid)
             self.tally.add_piece(sample, piece, labels, prediction.indices)
             self.probe.add(labels, prediction, probe_random)
             if example:
                 example.add_piece(piece, picture, labels, prediction, doubt_random)
             if prediction.slave_indices is not None:
-                self.slave_matrix += metrics.confusion_matrix(
-                    labels, prediction.slave_indices, len(segmenter.classes)
-                )
+                self.slave_matrix += metrics.confusion_matrix(labels, prediction.slave_indices, len(classes))
             self.model_seconds += prediction.model_seconds
             self.crf_seconds += prediction.crf_seconds
         counts = self.tally.end_image(sample)

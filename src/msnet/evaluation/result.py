@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from msnet import metrics
 from msnet.classes import ClassTable
+from msnet.errors import DataError
 from msnet.evaluation.gallery import Gallery
 from msnet.evaluation.probe import Probe
 from msnet.metrics import ImageCounts, Reliability, Scores
@@ -113,6 +114,14 @@ class Evaluation:
         if self.probe is not None:
             result |= {"model_seconds": self.model_seconds, "crf_seconds": self.crf_seconds}
         return result
+
+
+def require_labels(evaluation: Evaluation) -> None:
+    if not evaluation.scores.pixels:
+        raise DataError(
+            "Every pixel of these images is ignored or holds no data, so there is nothing to score. "
+            "Check --ignore, or choose another split."
+        )
 
 
 def _defined(value: float) -> float | None:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msnet import store
-from msnet.data import DataOptions, Dataset, Sample, block_of, open_dataset
+from msnet.data import DataOptions, Dataset, Sample, open_dataset
+from msnet.data.sample import block_digest, blocks_of
 from msnet.errors import DataError
+from msnet.images import Window
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ def select_samples(
                 "compare with care against a score without the CRF."
             )
             samples = unseen
-    trained, held_out = (history.among(samples, dataset, seen) for seen in (history.trained, history.held_out))
+    trained, held_out = (
+        history.among(samples, dataset, seen) for seen in (history.trained, history.held_out)
+    )
     sentences = [f"{count(len(samples), samples)} of {origin}.", *remarks]
     sentences += history.account(len(samples), trained, held_out)
     if split is None and "test" in dataset.splits and held_out:
@@ -109,10 +113,10 @@ class _History:
         self.trained, self.held_out, self.tuned = (
             {entry.digest for entry in splits.get(name, ())} for name in ("train", "val", "tuning")
         )
-        self._blocks: dict[str, list[store.Entry]] = defaultdict(list)
+        self._blocks: dict[str, dict[Window, str]] = defaultdict(dict)  # digests, by image
         for entry in [*splits.get("train", ()), *splits.get("val", ())]:
             if entry.window:
-                self._blocks[entry.name].append(entry)
+                self._blocks[entry.name][entry.window] = entry.digest
         self._cut: dict[str, list[Sample]] = {}
 
     def in_blocks(self, samples: Sequence[Sample], dataset: Dataset) -> list[Sample]:
@@ -133,7 +137,9 @@ class _History:
         sentences = []
         if trained:
             some = "them" if trained == total else f"{trained:,} of them"
-            sentences.append(f"The model trained on {some}, so the scores overstate what new images will get.")
+            sentences.append(
+                f"The model trained on {some}, so the scores overstate what new images will get."
+            )
         if held_out:
             some = "them" if held_out == total else f"{held_out:,} of them"
             sentences.append(
@@ -150,9 +156,8 @@ class _History:
         return self._cut[sample.name]
 
     def _rebuild(self, sample: Sample, dataset: Dataset) -> list[Sample]:
-        for entries in self._blocks.values():
-            windows = [entry.window for entry in entries if entry.window]
-            fit = all(w.top + w.height <= sample.height and w.left + w.width <= sample.width for w in windows)
-            if fit and block_of(sample, dataset.classes, windows[0]).digest == entries[0].digest:
-                return [block_of(sample, dataset.classes, window) for window in windows]
+        for blocks in self._blocks.values():
+            window, digest = next(iter(blocks.items()))
+            if block_digest(sample.digest, window) == digest:
+                return blocks_of(sample, dataset.classes, list(blocks))
         return [sample]

@@ -1,11 +1,15 @@
 """Counting an image piece by piece. `evaluate` and `score` share this, and so give the same figures."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 import numpy as np
 from numpy.typing import NDArray
 
 from msnet import metrics
+from msnet.classes import IGNORE
 from msnet.data import Sample
-from msnet.images import Window
+from msnet.images import IMAGE_SUFFIXES, Window, image_info
 from msnet.metrics import ImageCounts, Scores
 
 
@@ -47,3 +51,23 @@ class Tally:
     def sorted_images(self) -> tuple[ImageCounts, ...]:
         """In one order whatever the number of processes, so that the bootstrap draws the same."""
         return tuple(sorted(self.images, key=lambda image: image.name))
+
+
+class PieceReader:
+    """Reads pieces of one mask. A file that cannot be read in windows is decoded once, not for each piece."""
+
+    def __init__(self, path: Path, whole: Window, read: Callable[[Window], NDArray[np.int16]]) -> None:
+        self._path, self._whole, self._read = path, whole, read
+        self._decoded: NDArray[np.int16] | None = None
+
+    def __call__(self, piece: Window) -> NDArray[np.int16]:
+        if self._decoded is None:
+            is_image = self._path.suffix.lower() in IMAGE_SUFFIXES
+            if piece == self._whole or not is_image or image_info(self._path).windowed:
+                return self._read(piece)
+            self._decoded = self._read(self._whole)
+        return self._decoded[piece.slices]
+
+
+def without_nodata(labels: NDArray[np.int16], valid: NDArray[np.bool_] | None) -> NDArray[np.int16]:
+    return labels if valid is None else np.where(valid, labels, np.int16(IGNORE))

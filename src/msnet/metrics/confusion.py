@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 # which averages every class of the table and scores an absent one 0.
 Averaging = Literal["present", "ade20k"]
 
+_CHUNK = 2**20  # pixels widened to 64 bits at a time
+
 
 def confusion_matrix(labels: NDArray, predicted: NDArray, num_classes: int) -> NDArray[np.int64]:
     """Count pixels by (label, prediction), from two arrays of class indices of one shape.
@@ -23,10 +25,15 @@ def confusion_matrix(labels: NDArray, predicted: NDArray, num_classes: int) -> N
     if max(labels.max(initial=0), predicted.max(initial=0)) >= num_classes:
         raise ValueError(f"Class indices must be below {num_classes}.")
     side = num_classes + 1
-    # Shifted by one, "no class" lands in row or column 0, which is quicker than masking it out.
-    cells = labels.astype(np.intp).clip(min=-1) * side + predicted.astype(np.intp).clip(min=-1) + (side + 1)
-    counts = np.bincount(cells.ravel(), minlength=side * side).reshape(side, side)
-    return np.roll(counts[1:], -1, axis=1).astype(np.int64, copy=False)
+    counts = np.zeros((side, side), np.int64)
+    labels, predicted = labels.ravel(), predicted.ravel()
+    for start in range(0, labels.size, _CHUNK):
+        true, said = (
+            each[start : start + _CHUNK].astype(np.intp).clip(min=-1) for each in (labels, predicted)
+        )
+        # Shifted by one, "no class" lands in row or column 0, which is quicker than masking it out.
+        counts += np.bincount(true * side + said + (side + 1), minlength=side * side).reshape(side, side)
+    return np.roll(counts[1:], -1, axis=1)
 
 
 def ratio(part: NDArray, whole: NDArray) -> NDArray[np.float64]:

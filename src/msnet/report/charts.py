@@ -1,0 +1,84 @@
+"""Line charts as coordinates from 0 to 100. The template draws them, with text that keeps its size."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msnet.metrics import Reliability
+
+_MOST_POINTS = 150
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    points: list[list[float]]  # x from the left, y from the top
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x_title: str
+    lines: list[Line]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+
+def training_charts(log: Sequence[Mapping[str, Any]]) -> list[Chart]:
+    """The losses and the validation score against the step, as far as the log has them."""
+    losses = {"Master": _series(log, "master_loss"), "Slave": _series(log, "slave_loss")}
+    if not losses["Master"].size:
+        losses = {"Loss": _series(log, "loss")}
+    charts = (
+        _chart("Training loss", "step", losses, "{:,.0f}", "{:g}"),
+        _chart("Validation mIoU", "step", {"mIoU": _series(log, "val_miou")}, "{:,.0f}", "{:.0%}"),
+    )
+    return [chart for chart in charts if chart]
+
+
+def reliability_chart(reliability: Reliability) -> Chart | None:
+    filled = reliability.pixels >= 20  # the accuracy of a handful of pixels is noise
+    lines = {
+        "This model": np.stack([reliability.confidence, reliability.accuracy], axis=1)[filled],
+        "Perfect calibration": np.array([[0.0, 0.0], [1.0, 1.0]]),
+    }
+    return _chart("Share of pixels that are right", "confidence", lines, "{:.0%}", "{:.0%}")
+
+
+def _series(log: Sequence[Mapping[str, Any]], key: str) -> NDArray[np.float64]:
+    """(N, 2) steps and values. A long log is averaged in runs of steps."""
+    points = np.array([(row["step"], row[key]) for row in log if key in row], float).reshape(-1, 2)
+    points = points[np.isfinite(points).all(axis=1)]
+    if len(points) <= _MOST_POINTS:
+        return points
+    return np.array([run.mean(axis=0) for run in np.array_split(points, _MOST_POINTS)])
+
+
+def _chart(
+    title: str, x_title: str, series: Mapping[str, NDArray], x_format: str, y_format: str
+) -> Chart | None:
+    series = {name: points for name, points in series.items() if points.size}
+    if not series:
+        return None
+    most = np.concatenate(list(series.values())).max(axis=0)
+    x_ticks = _ticks(max(most[0], 5) if x_title == "step" else most[0])
+    y_ticks = _ticks(max(most[1], 0.05))
+    scale = np.array([100 / x_ticks[-1], -100 / y_ticks[-1]])
+    return Chart(
+        title,
+        x_title,
+        [Line(name, np.add(points * scale, (0, 100)).round(2).tolist()) for name, points in series.items()],
+        [(round(tick * scale[0], 2), x_format.format(tick)) for tick in x_ticks],
+        [(round(100 + tick * scale[1], 2), y_format.format(tick)) for tick in y_ticks],
+    )
+
+
+def _ticks(most: float) -> list[float]:
+    """Up to six round values, from 0 to at least `most`."""
+    unit = 10.0 ** math.floor(math.log10(most / 5))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if 5 * unit * factor >= most - 1e-9)
+    return [step * number for number in range(math.ceil(most / step - 1e-9) + 1)]

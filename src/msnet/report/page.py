@@ -1,0 +1,96 @@
+"""Fills the template. Every name passes through Jinja's autoescaping, and the page runs no script."""
+
+import datetime
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from numpy.typing import ArrayLike
+
+from msnet.data import Problem
+from msnet.evaluation import Evaluation
+from msnet.evaluation.gallery import SURE
+from msnet.files import write_text
+from msnet.report import advice, charts, pictures, tables, wording
+from msnet.store import RunConfig
+
+
+def write_report(
+    path: Path,
+    evaluation: Evaluation,
+    config: RunConfig,
+    *,
+    description: str,
+    log: Sequence[Mapping[str, Any]] = (),
+    problems: Sequence[Problem] = (),
+    class_pixels: ArrayLike | None = None,
+    trained: int = 0,
+) -> None:
+    """Write the report of `evaluation`, made with `details=True`, to `path`.
+
+    `description` says what the images are and what else they were used for, and `trained` how many of them
+    the model trained on. `log` is the run's training log, and `class_pixels` its (C,) training pixels.
+    """
+    rows = tables.class_rows(evaluation, class_pixels)
+    confusions = tables.confusions(evaluation, rows)
+    reliability = evaluation.reliability(config.temperature)
+    by_kind = defaultdict(list)
+    for problem in problems:
+        by_kind[problem.kind].append(problem)
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("msnet.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"percent": wording.percent, "plural": wording.plural, "clip": wording.clip}
+    page = templates.get_template("report.html").render(
+        evaluation=evaluation,
+        scores=evaluation.scores,
+        baseline=evaluation.scores.baseline(),
+        config=config,
+        date=datetime.date.today(),
+        description=description,
+        verdict=advice.verdict(evaluation, rows, trained),
+        fixes=list(advice.fixes(evaluation, rows, confusions, reliability, log, problems)),
+        rows=rows,
+        confusions=confusions,
+        matrix=tables.matrix(evaluation, rows),
+        reliability=reliability,
+        reliability_chart=reliability and charts.reliability_chart(reliability),
+        training_charts=charts.training_charts(log),
+        last_logged=log[-1] if log else None,
+        problems=by_kind,
+        figures=_figures(evaluation, rows),
+        limits=tables,
+        sure=SURE,
+    )
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    # A file name that is not valid Unicode must not cost the whole report.
+    write_text(Path(path), page.encode(errors="replace").decode())
+
+
+def _figures(evaluation: Evaluation, rows: Sequence[tables.ClassRow]) -> dict[str, list[pictures.Figure]]:
+    ranked = [image.iou for image in evaluation.per_image if image.labelled_classes]
+    if not evaluation.gallery or not ranked:
+        return {}
+    chosen, colours = evaluation.gallery.showcase(statistics.median(ranked)), evaluation.classes.colours
+    parts = {
+        "worst": chosen.worst,
+        "typical": chosen.typical,
+        "best": chosen.best,
+        "suspects": chosen.suspects,
+    }
+    figures = {
+        part: [pictures.figure(each, rows, colours) for each in shown] for part, shown in parts.items()
+    }
+    twins = {each.counts.name: each for each in chosen.improved + (chosen.typical or chosen.worst)[:2]}
+    figures["twins"] = [
+        pictures.figure(each, rows, colours, twins=True) for each in twins.values() if each.slave is not None
+    ]
+    return figures

@@ -1,0 +1,91 @@
+"""Examples as pictures inside the page. Each has a size limit, which bounds the page for any data."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from msnet import render
+from msnet.evaluation.gallery import Example
+from msnet.report.tables import ClassRow
+
+_MOST_BYTES = 60_000  # 18 examples of 5 pictures at the very most: 7.2 MB in base64
+_NEUTRAL, _WRONG, _FIXED = (236, 238, 241), (214, 40, 57), (0, 114, 214)
+_MARKS = np.array([_NEUTRAL, _WRONG, _FIXED], np.uint8)
+_LEGEND_CLASSES = 12
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    iou: float
+    wrong: float  # share of the labelled pixels
+    photo: str  # a data: address, as the panels are
+    size: tuple[int, int]  # width, height
+    panels: dict[str, str]
+    legend: list[ClassRow]
+    doubt: tuple[ClassRow, ClassRow, float] | None  # labelled, predicted, share of the labelled pixels
+
+
+def figure(example: Example, rows: Sequence[ClassRow], colours: NDArray, *, twins: bool = False) -> Figure:
+    """Labels, prediction and errors; with `twins`, the Slave and the Master and where they differ."""
+    labels, predicted = example.labels, example.predicted
+    wrong = predicted != labels
+    if twins and example.slave is not None:
+        slave_wrong = example.slave != labels
+        maps = {"Labels": labels, "Slave": example.slave, "Master": predicted}
+        last, marks = "Changes", (wrong & ~slave_wrong) + 2 * (slave_wrong & ~wrong)
+    else:
+        maps = {"Labels": labels, "Prediction": predicted}
+        last, marks = "Errors", wrong.astype(int)
+    panels = {title: _mask(indices, colours) for title, indices in maps.items()}
+    panels[last] = _mask(np.where(labels < 0, -1, marks), _MARKS)
+
+    shown = np.concatenate([indices[indices >= 0] for indices in maps.values()])
+    areas = np.bincount(shown, minlength=len(rows))
+    legend = [rows[index] for index in np.argsort(-areas)[:_LEGEND_CLASSES] if areas[index]]
+    _, hits, labelled, _ = example.counts.counts.sum(axis=1)
+    doubt = None
+    if example.doubts:
+        (given, said), pixels = max(example.doubts.items(), key=lambda item: item[1])
+        doubt = (rows[given], rows[said], pixels / labelled)
+    photo = Image.fromarray(example.photo)
+    return Figure(
+        example.counts.name,
+        example.counts.iou,
+        1 - hits / labelled,
+        _embedded(photo, "jpeg"),
+        photo.size,
+        panels,
+        legend,
+        doubt,
+    )
+
+
+def _mask(indices: NDArray, colours: NDArray) -> str:
+    """A palette PNG, which is small and quick to write. Ignored pixels are clear."""
+    used = np.flatnonzero(np.bincount(indices.ravel() + 1)[1:])
+    if len(used) > 255:
+        return _embedded(Image.fromarray(render.colourise(indices, colours)), "png")
+    slots = np.zeros(len(colours) + 1, np.uint8)
+    slots[used] = np.arange(1, len(used) + 1)
+    image = Image.fromarray(slots[indices])  # an ignored pixel, -1, takes the last slot, which stays 0
+    image.putpalette(bytes(3) + colours[used].tobytes())
+    image.info["transparency"] = 0
+    return _embedded(image, "png")
+
+
+def _embedded(image: Image.Image, kind: str) -> str:
+    while True:
+        file = io.BytesIO()
+        image.save(file, kind, quality=80)
+        if file.tell() <= _MOST_BYTES:
+            return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+        smaller = (max(1, image.width * 3 // 4), max(1, image.height * 3 // 4))
+        image = image.resize(
+            smaller, Image.Resampling.BILINEAR if kind == "jpeg" else Image.Resampling.NEAREST
+        )

@@ -1,0 +1,111 @@
+"""An evaluation, class by class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from msnet.classes import to_hex
+from msnet.evaluation import Evaluation
+from msnet.metrics import ratio
+
+GOOD_IOU, ROUGH_IOU = 0.7, 0.4
+RARE_SHARE = 0.02
+FOUND_SHARE = 0.1  # a class is missed in an image where less of it than this is found
+ALARM_PIXELS = 10  # fewer predicted pixels than this are a speck, not a false alarm
+_LARGEST_MATRIX = 160
+
+
+@dataclass(eq=False)
+class ClassRow:
+    """Scores are NaN where they are undefined."""
+
+    name: str
+    colour: str
+    iou: float
+    precision: float
+    recall: float
+    boundary_iou: float
+    baseline_iou: float
+    slave_iou: float
+    share: float  # of the labelled pixels scored
+    training_share: float
+    images: int = 0  # that have the class in their labels
+    missed: list[str] = field(default_factory=list)  # image names, the largest area first
+    false_alarms: list[str] = field(default_factory=list)
+
+    @property
+    def grade(self) -> str:
+        if not self.share > 0:
+            return "absent"
+        return "good" if self.iou >= GOOD_IOU else "rough" if self.iou >= ROUGH_IOU else "poor"
+
+    @property
+    def never_predicted(self) -> bool:
+        return self.share > 0 and bool(np.isnan(self.precision))
+
+
+@dataclass(frozen=True)
+class Confusion:
+    labelled: ClassRow
+    predicted: ClassRow
+    of_class: float  # share of the labelled class's pixels
+    of_errors: float  # share of all wrong pixels
+
+
+def class_rows(evaluation: Evaluation, class_pixels: ArrayLike | None) -> list[ClassRow]:
+    """One row for each class, in the table's order."""
+    scores, classes = evaluation.scores, evaluation.classes
+    unknown = np.full(len(classes), np.nan)
+    training = np.zeros(len(classes)) if class_pixels is None else np.asarray(class_pixels)
+    columns = (
+        scores.iou,
+        scores.precision,
+        scores.recall,
+        evaluation.boundary_iou,
+        scores.baseline().iou,
+        evaluation.slave_scores.iou if evaluation.slave_scores else unknown,
+        ratio(scores.labelled, scores.labelled.sum()),
+        ratio(training, training.sum()),
+    )
+    rows = [
+        ClassRow(name, to_hex(colour), *values)
+        for name, colour, *values in zip(classes.names, classes.palette, *columns, strict=True)
+    ]
+    images = evaluation.per_image
+    index, hits, labelled, predicted = np.concatenate([image.counts for image in images], axis=1)
+    owners = np.repeat(np.arange(len(images)), [image.counts.shape[1] for image in images])
+    for row, count in zip(rows, np.bincount(index[labelled > 0], minlength=len(rows)), strict=True):
+        row.images = int(count)
+    missed, alarms = hits < FOUND_SHARE * labelled, (labelled == 0) & (predicted >= ALARM_PIXELS)
+    places = np.flatnonzero(missed | alarms)
+    for place in places[np.argsort(-np.maximum(labelled, predicted)[places], kind="stable")].tolist():
+        row = rows[index[place]]
+        (row.missed if missed[place] else row.false_alarms).append(images[owners[place]].name)
+    return rows
+
+
+def confusions(evaluation: Evaluation, rows: Sequence[ClassRow]) -> list[Confusion]:
+    """Each class's three commonest confusions, those with the most pixels first."""
+    scores = evaluation.scores
+    wrong = scores.matrix[:, : len(rows)].copy()
+    np.fill_diagonal(wrong, 0)
+    labelled, errors = scores.labelled, scores.pixels - scores.hits.sum()
+    found = [
+        Confusion(rows[true], rows[said], counts[said] / labelled[true], counts[said] / errors)
+        for true, counts in enumerate(wrong)
+        for said in np.argsort(-counts)[:3]
+        if counts[said]
+    ]
+    return sorted(found, key=lambda confusion: -confusion.of_errors)
+
+
+def matrix(evaluation: Evaluation, rows: Sequence[ClassRow]) -> list[tuple[ClassRow, list[int]]]:
+    """Rows of the confusion matrix in whole percent, for the 160 largest classes that occur."""
+    scores = evaluation.scores
+    sizes = scores.labelled + scores.predicted
+    shown = np.sort(np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _LARGEST_MATRIX)])
+    shares = np.nan_to_num(ratio(scores.matrix[np.ix_(shown, shown)], scores.labelled[shown, None]))
+    percents = np.rint(100 * shares).astype(int).tolist()
+    return [(rows[index], cells) for index, cells in zip(shown, percents, strict=True)]
