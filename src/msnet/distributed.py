@@ -1,12 +1,14 @@
 """The few things that differ under torchrun. In a single process each of them does nothing."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+
+from msnet.errors import MSNetError
 
 T = TypeVar("T")
 
@@ -67,3 +69,17 @@ def from_main(value: T) -> T:
     box = [value]
     dist.broadcast_object_list(box)
     return box[0]
+
+
+def on_main(action: Callable[[], T]) -> T:
+    """Do `action` in the first process, and give every process its result or its error."""
+    outcome: Any = None
+    if is_main():
+        try:
+            outcome = action()
+        except (MSNetError, OSError) as error:
+            outcome = error
+    outcome = from_main(outcome)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome

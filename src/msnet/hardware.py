@@ -1,7 +1,9 @@
 """What this machine is good at: its device, its precision, and the limits that a container sets."""
 
+import ctypes
 import math
 import os
+import platform
 import shutil
 from pathlib import Path
 
@@ -65,6 +67,14 @@ def limit_threads() -> None:
     """Keep torch within the container's quota; it counts the host's cores."""
     if torch.get_num_threads() > cpu_count():
         torch.set_num_threads(cpu_count())
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse tensor-sized blocks. It would return each to the kernel, and fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
 
 
 def shared_memory_bytes() -> float:

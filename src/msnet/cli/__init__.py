@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from msnet.cli.evaluate import evaluate, score
+from msnet.cli.export import export
 from msnet.cli.predict import predict
+from msnet.cli.train import demo, models, train
 from msnet.errors import MSNetError
 from msnet.progress import note
 
@@ -19,9 +21,13 @@ app = App(
     default_parameter=Parameter(negative_iterable=()),
     result_action="return_value",
 )
+app.command(demo)
+app.command(models)
+app.command(train)
 app.command(evaluate)
 app.command(score)
 app.command(predict)
+app.command(export)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

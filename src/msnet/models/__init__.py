@@ -4,6 +4,7 @@ from typing import Any
 
 from msnet.errors import SettingsError
 from msnet.models.base import Scores, SegmentationModel
+from msnet.models.dinov2 import use_cpu_kernels
 from msnet.models.paper import PaperModel
 from msnet.models.practical import PracticalModel
 from msnet.models.specs import DEFAULT_MODEL, MODELS, PaperSpec, PracticalSpec, Spec, change_spec, find_spec
@@ -22,6 +23,7 @@ __all__ = [
     "change_spec",
     "create_model",
     "find_spec",
+    "use_cpu_kernels",
 ]
 
 

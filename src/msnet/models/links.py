@@ -38,7 +38,9 @@ class LinkedNet(nn.Module):
     `slave` gives the channels of slave_y[l], for each l that the Slave offers. Blocks count from 0.
     """
 
-    def __init__(self, blocks: Iterable[Block], N: int = 0, P: int = 0, slave: Mapping[int, int] | None = None):
+    def __init__(
+        self, blocks: Iterable[Block], N: int = 0, P: int = 0, slave: Mapping[int, int] | None = None
+    ) -> None:
         super().__init__()
         self.blocks: Any = nn.ModuleList(blocks)
         self.U: Any = nn.ModuleList()  # U[L][str(l)]

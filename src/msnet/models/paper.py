@@ -21,7 +21,10 @@ class FCN8s(nn.Module):
         last = {stride: index for index, stride in enumerate(strides)}
         self.taps = {str(stride): last[stride] for stride in reversed(SCORED_STRIDES)}
         self.scorers = nn.ModuleDict(
-            {stride: zero_conv(net.blocks[tap - 1].y.channels, num_classes) for stride, tap in self.taps.items()}
+            {
+                stride: zero_conv(net.blocks[tap - 1].y.channels, num_classes)
+                for stride, tap in self.taps.items()
+            }
         )
 
     def score(self, x: list[Tensor]) -> Tensor:

@@ -52,7 +52,9 @@ class Corrector(nn.Module):
         scores = upsample(slave_scores, like=fused) + self.correction(fused)
         if self.fine is None:
             return scores
-        fused = self.fine["fusion"](upsample(self.fine["above"](fused), like=half) + self.fine["lateral"](half))
+        fused = self.fine["fusion"](
+            upsample(self.fine["above"](fused), like=half) + self.fine["lateral"](half)
+        )
         return upsample(scores, like=image) + F.pixel_shuffle(self.fine["correction"](fused), 2)
 
 

@@ -35,7 +35,9 @@ def resnet_blocks(spec: PracticalSpec, *, pretrained: bool) -> list[Block]:
         {
             "stem": conv_norm(3, narrow, 7, 2),
             "layer1": nn.Sequential(*(Residual(narrow, narrow) for _ in range(depth1))),
-            "layer2": nn.Sequential(Residual(narrow, wide, 2), *(Residual(wide, wide) for _ in range(1, depth2))),
+            "layer2": nn.Sequential(
+                Residual(narrow, wide, 2), *(Residual(wide, wide) for _ in range(1, depth2))
+            ),
         }
     )
     if pretrained:

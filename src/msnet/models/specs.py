@@ -57,6 +57,11 @@ class PracticalSpec(_Common):
     fine_width: NonNegativeInt = 0  # above 0, a last stage corrects at full resolution, not at a quarter
     slave_only: bool = False  # a control: no Master
 
+    @property
+    def has_slave(self) -> bool:
+        """Whether a Slave stands beside the net that predicts."""
+        return not self.slave_only
+
 
 Spec = PaperSpec | PracticalSpec
 

@@ -1,6 +1,7 @@
 """Finding pretrained weights: in a folder of the user's, in the download cache, or on Hugging Face."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,8 @@ from msnet.progress import note
 
 FOLDER_VARIABLE = "MSNET_WEIGHTS"
 
+download_seconds: list[float] = []  # of each download so far; a training budget leaves them out
+
 
 def find_weights(name: str) -> Path:
     """The safetensors file of timm's `name`. Other formats are pickles, and are never read."""
@@ -24,14 +27,17 @@ def find_weights(name: str) -> Path:
     if isinstance(cached, str):
         return Path(cached)
     note(f"Downloading the pretrained weights {name}")
+    start = time.monotonic()
     try:
-        return Path(hf_hub_download(f"timm/{name}", "model.safetensors"))
+        path = Path(hf_hub_download(f"timm/{name}", "model.safetensors"))
     except Exception as error:  # the hub's, its HTTP client's and the disk's errors share no base
         raise WeightsError(
             f"Could not download the pretrained weights {name} ({type(error).__name__}). Fetch "
             f"https://huggingface.co/timm/{name}/resolve/main/model.safetensors on any machine, save it as "
             f"{name}.safetensors in a folder, and set the environment variable {FOLDER_VARIABLE} to that folder."
         ) from error
+    download_seconds.append(time.monotonic() - start)
+    return path
 
 
 @contextmanager

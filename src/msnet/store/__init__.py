@@ -1,6 +1,6 @@
 """The run folder and its format."""
 
-from msnet.store.config import CONFIG, FORMAT_VERSION, RunConfig, read_config, write_config
+from msnet.store.config import CONFIG, FORMAT_VERSION, RunConfig, parse_config, read_config, write_config
 from msnet.store.records import LOG, SPLITS, Entry, read_log, read_splits, write_split
 from msnet.store.tensors import WEIGHTS, find_run, load_model, read_tensors, save_model, write_tensors
 
@@ -14,6 +14,7 @@ __all__ = [
     "RunConfig",
     "find_run",
     "load_model",
+    "parse_config",
     "read_config",
     "read_log",
     "read_splits",

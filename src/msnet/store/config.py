@@ -54,6 +54,11 @@ def read_config(run: Path) -> RunConfig:
         stored = json.loads(path.read_bytes())
     except ValueError as error:
         raise RunError(f"{path} is cut short or is not JSON ({error}). Copy the run folder again.") from None
+    return parse_config(stored, path)
+
+
+def parse_config(stored: Any, path: Path) -> RunConfig:
+    """The reverse of `RunConfig.to_dict`. Errors name `path`."""
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise RunError(f"{path} was not written by MSNet. Give the --out of `msnet train`.")
     try:

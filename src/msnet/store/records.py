@@ -49,4 +49,6 @@ def read_log(run: Path) -> list[dict[str, Any]]:
     try:
         return [json.loads(line) for line in lines if line.strip()]
     except ValueError as error:
-        raise RunError(f"{path} is damaged ({error}). Delete it: only the training curves are lost.") from None
+        raise RunError(
+            f"{path} is damaged ({error}). Delete it: only the training curves are lost."
+        ) from None

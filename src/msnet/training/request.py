@@ -1,0 +1,53 @@
+"""Sorting what the user asked for into settings, data options and paths."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msnet.data import DataOptions
+from msnet.errors import SettingsError
+from msnet.schema import field_names, parse, require_known
+from msnet.settings import BUDGETS, Settings, overlay, read_settings_file
+
+
+@dataclass(frozen=True)
+class Request:
+    data: Path
+    out: Path
+    val: Path | None
+    init: str | None
+    settings: Settings
+    options: DataOptions
+
+
+def make_request(
+    data: str | Path, out: str | Path, config: str | Path | None, given: Mapping[str, Any]
+) -> Request:
+    """What is `given` wins over the TOML file `config`."""
+    known = [*field_names(Settings), *field_names(DataOptions), "val", "init"]
+    values = read_settings_file(Path(config)) if config else {}
+    require_known(values, known, str(config))
+    require_known(given, known, "the options")
+    values = overlay(values, given)
+    for key in ("ignore", "keep"):
+        if isinstance(values.get(key), int | str):
+            values[key] = (values[key],)
+    source = f"the options or {config}" if config else "the options"
+    settings = parse(Settings, {key: values[key] for key in field_names(Settings) if key in values}, source)
+    options = parse(
+        DataOptions, {key: values[key] for key in field_names(DataOptions) if key in values}, source
+    )
+    if len(budgets := [f"--{name}" for name in BUDGETS if name in values]) > 1:
+        raise SettingsError(f"Give one budget, not {' and '.join(budgets)}.")
+    if settings.scale and settings.scaling == "fit":
+        raise SettingsError("--scale is for --scaling tile. With --scaling fit, set --size.")
+    val, init = values.get("val"), values.get("init")
+    return Request(
+        Path(data).expanduser(),
+        Path(out).expanduser(),
+        None if val is None else Path(str(val)).expanduser(),
+        None if init is None else str(init),
+        settings,
+        options,
+    )

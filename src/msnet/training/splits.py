@@ -1,0 +1,62 @@
+"""Which images train the model, and which judge it."""
+
+import dataclasses
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from msnet.data import DataOptions, Dataset, Sample, hold_out, open_dataset
+from msnet.errors import DataError
+from msnet.progress import note
+
+
+@dataclass(frozen=True)
+class Splits:
+    dataset: Dataset
+    train: tuple[Sample, ...]
+    val: tuple[Sample, ...]  # empty where there is too little data to hold any out
+
+    def fingerprints(self) -> dict[str, str]:
+        """For each image: a digest of its pixels, its labels and its split."""
+        return {
+            f"{split} image {sample.name}{list(sample.window or ()) or ''}": hashlib.sha256(
+                f"{sample.digest} {sample.label_digest}".encode()
+            ).hexdigest()[:16]
+            for split, samples in (("training", self.train), ("validation", self.val))
+            for sample in samples
+        }
+
+
+def load_splits(data: Path, val: Path | None, options: DataOptions, seed: int, val_share: float) -> Splits:
+    """Check the data, and hold out validation images if it has none. The test split is never among these."""
+    dataset = open_dataset(data, options)
+    train = dataset.splits.get("train") or dataset.splits.get("all")
+    if not train:
+        raise DataError(
+            f"{data} has no training split, only {' and '.join(dataset.splits)}. Put the training images in a "
+            "folder named train."
+        )
+    if val is not None:
+        pathless = dataclasses.replace(options, classes=None, images=None, masks=None)
+        other = open_dataset(val, pathless, classes=dataset.classes)
+        if "val" not in other.splits and len(other.splits) > 1:
+            raise DataError(
+                f"{val} has the splits {' and '.join(other.splits)}, but no val. Give --val one of them."
+            )
+        held_out = other.splits.get("val") or other.split("all")
+        seen = {sample.digest for sample in held_out}
+        if shared := sum(sample.digest in seen for sample in train):
+            note(f"{shared} images of {data} are also in {val}, and are left out of training.")
+            train = tuple(sample for sample in train if sample.digest not in seen)
+    elif not (held_out := dataset.splits.get("val", ())):
+        train, held_out = map(tuple, hold_out(train, dataset.classes, seed, val_share))
+        if held_out:
+            note(f"No validation split: holding out {len(held_out)} of {len(train) + len(held_out)} images.")
+    if not any(sample.counts for sample in train):
+        raise DataError(
+            f"No training image in {data} has a labelled pixel. Check --ignore, --val and the masks."
+        )
+    held_out = held_out if any(sample.counts for sample in held_out) else ()
+    if not held_out:
+        note("No labelled image is left for validation, so the scores will be on training images.")
+    return Splits(dataset, train, held_out)

@@ -1,0 +1,135 @@
+"""The model that a run starts from: pretrained backbones, or an earlier run."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from msnet import store
+from msnet.classes import ClassTable
+from msnet.data import Sample
+from msnet.errors import SettingsError
+from msnet.models import (
+    DEFAULT_MODEL,
+    PaperSpec,
+    SegmentationModel,
+    Spec,
+    build_model,
+    change_spec,
+    find_spec,
+)
+from msnet.preprocessing import Preprocessing
+from msnet.progress import note
+from msnet.settings import Settings
+from msnet.store import RunConfig
+from msnet.training.recipe import PAPER_SIZE
+from msnet.training.survey import Survey, choose_scaling, count_bands, value_range
+
+_FINE_BELOW = 2.5  # pixels: classes thinner than this get the Master's full-resolution stage
+_FINE_WIDTH = 16
+
+
+def requested_spec(settings: Settings, base: Spec | None = None) -> Spec:
+    """The architecture that the settings name, or with no name, `base` with their changes."""
+    flags = ("backbone", "forward_span", "backward_span", "link_gradient")
+    changes = (settings.architecture or {}) | {
+        key: value for key, value in settings.given().items() if key in flags
+    }
+    if base is None or settings.model:
+        return find_spec(settings.model or DEFAULT_MODEL, **changes)
+    return change_spec(base, **changes)
+
+
+def starting_point(
+    settings: Settings,
+    init: str | None,
+    samples: Sequence[Sample],
+    classes: ClassTable,
+    found: Survey,
+    *,
+    on_cpu: bool,
+) -> tuple[SegmentationModel, RunConfig]:
+    earlier = store.load_model(init) if init else None
+    spec = earlier[1].architecture if earlier else requested_spec(settings)
+    bands = count_bands(samples)
+    scaling: Any = choose_scaling(
+        found, settings, PAPER_SIZE if isinstance(spec, PaperSpec) else 512 if on_cpu else 768
+    )
+    if earlier:
+        _require_same_model(settings, spec, bands, str(init))
+    else:
+        spec = change_spec(spec, **_band_fields(bands, settings))
+        thin = found.thinnest * scaling["size"] / scaling["span"] < _FINE_BELOW and len(classes) <= 8
+        if thin and not isinstance(spec, PaperSpec) and "fine_width" not in (settings.architecture or {}):
+            spec = change_spec(spec, fine_width=_FINE_WIDTH)
+
+    torch.manual_seed(settings.seed or 0)
+    model = build_model(spec, len(classes), pretrained=settings.pretrained is not False and not earlier)
+    if earlier:
+        _carry_over(earlier[0], earlier[1].classes, model, classes)
+    # Bands that no pretrained weight has seen are standardised like the average colour.
+    mean, std = ([sum(rgb) / 3] * spec.bands for rgb in (model.mean, model.std))
+    for colour, band in enumerate(spec.rgb_bands):
+        mean[band], std[band] = model.mean[colour], model.std[colour]
+    values: Any = value_range(samples, bands)
+    return model, RunConfig(
+        spec, classes, Preprocessing(bands, mean=tuple(mean), std=tuple(std), **values, **scaling)
+    )
+
+
+def _band_fields(bands: int, settings: Settings) -> dict[str, Any]:
+    if settings.rgb_bands and max(settings.rgb_bands) > bands:
+        raise SettingsError(f"--rgb-bands names band {max(settings.rgb_bands)}, but the images have {bands}.")
+    if bands == 1:
+        return {}
+    named = settings.rgb_bands or (1, 2, min(3, bands))
+    if bands != 3:
+        note(
+            f"The Master reads all {bands} bands. Bands {', '.join(map(str, named))} count as red, green and blue "
+            "for the pretrained weights; --rgb-bands changes that."
+        )
+    return {"bands": bands, "rgb_bands": tuple(band - 1 for band in named)}
+
+
+def _require_same_model(settings: Settings, spec: Spec, bands: int, init: str) -> None:
+    if spec.bands != (3 if bands == 1 else bands):
+        raise SettingsError(
+            f"{init} reads {spec.bands} bands, but these images have {bands}. Leave --init out."
+        )
+    wanted, actual = dataclasses.asdict(requested_spec(settings, spec)), dataclasses.asdict(spec)
+    # These follow from the data unless they are given, and the backbone may be left unsaid.
+    unsaid = {"bands", "rgb_bands", "fine_width", "backbone"} - {
+        *(settings.architecture or {}),
+        *settings.given(),
+    }
+    if settings.rgb_bands:
+        wanted["rgb_bands"] = tuple(band - 1 for band in settings.rgb_bands)
+    for key, value in wanted.items():
+        if key not in unsaid and value != actual.get(key):
+            raise SettingsError(
+                f"--init takes the architecture of {init}, whose {key} is {actual.get(key)}, not {value}. "
+                "Leave out the model's options, or --init."
+            )
+
+
+@torch.no_grad()
+def _carry_over(
+    old: SegmentationModel, old_classes: ClassTable, new: SegmentationModel, classes: ClassTable
+) -> None:
+    """Copy all weights. The class layers keep the rows of classes with the same name; the others start anew."""
+    rows = {name.strip().casefold(): row for row, name in enumerate(old_classes.names)}
+    matches = {
+        row: rows[key] for row, name in enumerate(classes.names) if (key := name.strip().casefold()) in rows
+    }
+    for before, after in zip(old.class_layers(), new.class_layers(), strict=True):
+        for name, fresh in after.named_parameters():
+            source = getattr(before, name).unflatten(0, (len(old_classes), -1))
+            fresh.unflatten(0, (len(classes), -1))[list(matches)] = source[list(matches.values())]
+            setattr(before, name, fresh)
+    new.load_state_dict(old.state_dict())
+    fresh_names = [name for row, name in enumerate(classes.names) if row not in matches]
+    note(
+        f"Starting from an earlier run: {len(matches)} of {len(classes)} classes match by name."
+        + (f" New: {', '.join(fresh_names[:10])}{', ...' * (len(fresh_names) > 10)}." if fresh_names else "")
+    )
