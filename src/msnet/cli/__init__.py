@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, Parameter
 
+from msnet.cli.data import check, download
 from msnet.cli.evaluate import evaluate, score
 from msnet.cli.export import export
 from msnet.cli.predict import predict
@@ -27,6 +28,8 @@ app.command(train)
 app.command(evaluate)
 app.command(score)
 app.command(predict)
+app.command(check)
+app.command(download)
 app.command(export)
 
 

@@ -1,0 +1,79 @@
+"""`msnet export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from msnet.cli.evaluate import Switch
+from msnet.cli.options import DataFlags
+from msnet.errors import SettingsError
+
+if TYPE_CHECKING:
+    from msnet.export import Exported
+
+_NO_FLAGS = DataFlags()
+
+
+def export(
+    run: str,
+    /,
+    *,
+    out: Path,
+    int8: Switch = False,
+    data: Path | None = None,
+    runner: Switch = False,
+    scaling: Literal["fit", "tile"] | None = None,
+    flags: DataFlags = _NO_FLAGS,
+) -> None:
+    """Write a checked ONNX file, or a folder that is safe to publish.
+
+    Parameters
+    ----------
+    run
+        A run folder, or a Hugging Face repository id.
+    out
+        A name that ends in .onnx; or a new folder, for the weights, the config and a model card.
+    int8
+        Quantise to 8 bits, and fail if that loses more than 1 mIoU.
+    data
+        Labelled images for --int8. By default the folder that the run trained on.
+    runner
+        Also write msnet_runner.py beside the file. It segments images of any size without PyTorch.
+    scaling
+        Fit each image to the training size, or keep the training scale and tile. By default the run's rule.
+    """
+    to_onnx = out.suffix.lower() == ".onnx"
+    if not to_onnx and (int8 or data or runner or scaling):
+        raise SettingsError(
+            "--int8, --data, --runner and --scaling are for ONNX files: give --out FILE.onnx."
+        )
+    if not to_onnx and out.suffix[1:2].isalpha() and not out.is_dir():
+        raise SettingsError(f"MSNet writes no {out.suffix} files. Give --out FILE.onnx, or a folder's name.")
+
+    from msnet.export import export_onnx, publish, write_runner
+
+    if not to_onnx:
+        names = ", ".join(path.name for path in publish(run, out))
+        print(f"Wrote {out}: {names}. They hold the class names, and no pictures, file names or paths.")
+        return
+    result = export_onnx(run, out, int8=int8, data=data, options=flags.options(), scaling=scaling)
+    _show(result)
+    print(f"Wrote {out} ({out.stat().st_size / 1e6:,.1f} MB). {result.size_limit}")
+    if runner:
+        print(f"Wrote {write_runner(out.parent)}")
+
+
+def _show(result: "Exported") -> None:
+    agreement, comparison = result.agreement, result.comparison
+    own = f" and {agreement.own_images} of your images" if agreement.own_images else ""
+    print(
+        f"Checked in onnxruntime on drawn pictures{own}, at {agreement.sizes} sizes: "
+        f"{agreement.labels:.3%} of the fp32 file's labels agree with PyTorch, and none of the "
+        f"{agreement.classes} classes that appeared is lost."
+    )
+    if agreement.with_predict is not None:
+        print(f"Default `msnet predict` agrees with it on {agreement.with_predict:.2%} of your pixels.")
+    if comparison:
+        print(f"\n{'mIoU':>12}{'Size, MB':>11}{'ms per image':>14}")
+        for name, each in (("fp32", comparison.fp32), ("int8", comparison.int8)):
+            print(f"{name}{100 * each.scores.miou:8.2f}{each.bytes / 1e6:11.1f}{1000 * each.seconds:14.0f}")
+        print(f"\nScheme: {comparison.scheme}. Measured on {comparison.description}")
