@@ -2,20 +2,27 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from msnet.classes import ClassTable
+import numpy as np
+from numpy.typing import NDArray
+
+from msnet.classes import IGNORE, ClassTable, Key, default_colour, describe
 from msnet.data import DataOptions, Dataset, Sample, open_dataset, read_labels, read_pixels, read_prediction
+from msnet.data.labels import keys_of, raw_of
+from msnet.data.problems import listing
 from msnet.errors import DataError
 from msnet.evaluation.matching import MaskFolder
 from msnet.evaluation.result import Evaluation
 from msnet.evaluation.selection import count, origin_of, select_samples
 from msnet.evaluation.tally import PieceReader, Tally, without_nodata
-from msnet.images import TIFF_SUFFIXES, Window, image_info, windows
+from msnet.images import TIFF_SUFFIXES, Window, image_info, read_mask, windows
 from msnet.metrics import Averaging, Scores
 from msnet.progress import bar
 
 _ONE_PIECE_PIXELS, _PIECE_SIDE = 2**25, 2048
+_MOST_STRAYS = 256
 
 
 def score_masks(
@@ -32,7 +39,7 @@ def score_masks(
     """
     folder = MaskFolder(Path(predictions))
     if run is None:
-        dataset = open_dataset(Path(data_path), options, splits=None if split in (None, "all") else [split])
+        dataset = open_dataset(Path(data_path), options)  # every split, for the table that training makes
         split = split or _covered_split(folder, dataset)
         samples = dataset.split(split)
         description = (
@@ -43,20 +50,65 @@ def score_masks(
         chosen = select_samples(run, data_path, options, split)
         samples, description, dataset = chosen.samples, chosen.description, chosen.dataset
     masks = folder.masks_of(samples, dataset)
-    tally = Tally(len(dataset.classes))
+    # The devkit's mean is over its fixed list of classes, whatever else the masks hold.
+    reader = _MaskReader(dataset.classes, most_strays=0 if averaging == "ade20k" else _MOST_STRAYS)
+    known = len(dataset.classes)
+    tally = Tally(known + _MOST_STRAYS)
     with bar("Scoring", len(samples)) as progress:
         for sample, mask in zip(samples, masks, strict=True):
-            _add(tally, sample, mask, dataset.classes)
+            _add(tally, sample, mask, reader)
             progress.advance()
-    scores = Scores(tally.matrix, averaging)
-    if 2 * scores.unanswered > scores.pixels:
+    if (unknown := tally.matrix[:, known:].sum()) > tally.matrix.sum() / 2:
         raise DataError(
-            f"{scores.unanswered / scores.pixels:.0%} of the pixels in {predictions} hold no class of "
+            f"{unknown / tally.matrix.sum():.0%} of the pixels in {predictions} hold no class of "
             f"{data_path}. Save the masks with the labels' own values or colours, or name their classes "
             "with --classes or --run."
         )
-    evaluation = Evaluation(dataset.classes, scores, tally.boundary, tally.sorted_images(), len(samples))
-    return evaluation, description
+    if reader.strays:
+        description += (
+            f" The masks hold values that the labels lack, each a class with IoU 0: {listing(reader.strays)}."
+        )
+    classes = reader.table_with_strays()
+    rows = np.arange(len(classes))
+    scores = Scores(tally.matrix[np.ix_(rows, [*rows, -1])], averaging)
+    return Evaluation(
+        classes, scores, tally.boundary[:, rows], tally.sorted_images(), len(samples)
+    ), description
+
+
+class _MaskReader:
+    """Reads predictions as class indices. A value that the labels lack gets an index past their table.
+
+    A model may know more classes than a folder shows. `evaluate` scores each of those that it predicts 0,
+    so dropping them here would give a higher mIoU.
+    """
+
+    def __init__(self, classes: ClassTable, most_strays: int) -> None:
+        self.classes, self._most_strays = classes, most_strays
+        self.strays: dict[Key, int] = {}
+
+    def read(self, mask: Path, window: Window) -> NDArray[np.int16]:
+        rows, reading = read_prediction(mask, self.classes, window), self.classes.reading
+        unknown = rows < 0
+        if not unknown.any() or reading.tolerance or (raw := raw_of(read_mask(mask, window))).lossy:
+            return rows
+        codes, inverse = np.unique(raw.codes[unknown], return_inverse=True)
+        keys = keys_of(codes, raw.kind, raw.legend, reading.by_colour)
+        for code, key in zip(codes.tolist(), keys, strict=True):
+            is_class = code not in (255, raw.nodata) and key is not None and reading.row(key) is None
+            if is_class and len(self.strays) < self._most_strays:
+                self.strays.setdefault(key, len(self.classes) + len(self.strays))
+        rows[unknown] = np.array([self.strays.get(key, IGNORE) for key in keys])[inverse]
+        return rows
+
+    def table_with_strays(self) -> ClassTable:
+        own = self.classes
+        return replace(
+            own,
+            names=own.names + [f"{describe(key)} (not in the labels)" for key in self.strays],
+            values=own.values + [key if isinstance(key, int) else row for key, row in self.strays.items()],
+            palette=own.palette + [default_colour(row) for row in self.strays.values()],
+        )
 
 
 def _covered_split(folder: MaskFolder, dataset: Dataset) -> str:
@@ -74,7 +126,7 @@ def _covered_split(folder: MaskFolder, dataset: Dataset) -> str:
     return next((name for name in order if used[name]), order[0])
 
 
-def _add(tally: Tally, sample: Sample, mask: Path, classes: ClassTable) -> None:
+def _add(tally: Tally, sample: Sample, mask: Path, reader: _MaskReader) -> None:
     (height, width), (found_height, found_width) = sample.image_size, image_info(mask)[:2]
     if (height, width) != (found_height, found_width):
         raise DataError(
@@ -83,10 +135,8 @@ def _add(tally: Tally, sample: Sample, mask: Path, classes: ClassTable) -> None:
         )
     whole = Window(0, 0, sample.height, sample.width)
     corner = sample.window or whole
-    labels = PieceReader(sample.labels.path, whole, functools.partial(read_labels, sample, classes))
-    predicted = PieceReader(
-        mask, whole, lambda piece: read_prediction(mask, classes, piece.shifted(*corner[:2]))
-    )
+    labels = PieceReader(sample.labels.path, whole, functools.partial(read_labels, sample, reader.classes))
+    predicted = PieceReader(mask, whole, lambda piece: reader.read(mask, piece.shifted(*corner[:2])))
     pieces: Sequence[Window] = [whole]
     if sample.height * sample.width > _ONE_PIECE_PIXELS:
         pieces = list(windows(sample.height, sample.width, _PIECE_SIDE))

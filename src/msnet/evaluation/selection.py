@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msnet import store
+from msnet.classes import ClassTable
 from msnet.data import DataOptions, Dataset, Sample, open_dataset
+from msnet.data.formats.names import split_named
 from msnet.data.sample import block_digest, blocks_of
 from msnet.errors import DataError
 from msnet.images import Window
@@ -37,13 +39,9 @@ def select_samples(
     """
     folder = store.find_run(run)
     config, history = store.read_config(folder), _History(store.read_splits(folder))
-    dataset = open_dataset(
-        Path(data_path),
-        options.with_remembered(config.data),
-        classes=config.classes,
-        splits=None if split in (None, "train", "val", "all") else [split],
-    )
-    samples, origin = _candidates(dataset, history, split)
+    name = split and split_named(split)
+    dataset = _open(Path(data_path), options.with_remembered(config.data), config.classes, name)
+    samples, origin = _candidates(dataset, history, name)
     remarks = []
     if split is None:
         pieces = history.in_blocks(samples, dataset)
@@ -70,7 +68,7 @@ def select_samples(
     )
     sentences = [f"{count(len(samples), samples)} of {origin}.", *remarks]
     sentences += history.account(len(samples), trained, held_out)
-    if split is None and "test" in dataset.splits and held_out:
+    if split is None and "test" in dataset.found and held_out:
         sentences.append("For an independent score, use --split test.")
     return Selection(tuple(samples), " ".join(sentences), dataset, trained)
 
@@ -85,6 +83,16 @@ def origin_of(dataset: Dataset, split: str) -> str:
     """Names the folder but not its path: reports are sent to other people."""
     name = Path(dataset.root).resolve().name
     return name if split == "all" else f"the {split} split of {name}"
+
+
+def _open(path: Path, options: DataOptions, classes: ClassTable, split: str | None) -> Dataset:
+    """Reads one split where that will do, since the training split may be far larger."""
+    if split not in (None, "val"):
+        return open_dataset(path, options, classes=classes, splits=[split])
+    try:
+        return open_dataset(path, options, classes=classes, splits=["val"])
+    except DataError:  # there is no such split; any other fault is raised again here
+        return open_dataset(path, options, classes=classes)
 
 
 def _candidates(dataset: Dataset, history: "_History", split: str | None) -> tuple[Sequence[Sample], str]:

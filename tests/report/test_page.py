@@ -1,0 +1,159 @@
+import os
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from msnet import inference
+from msnet.classes import ClassTable
+from msnet.data import Problem, open_dataset
+from msnet.evaluation import Evaluation, evaluate_samples
+from msnet.metrics import ImageCounts, Scores, confusion_matrix
+from msnet.report import advice, pictures, tables, write_report
+from tests.toys import toy_config, toy_model, write_scenes
+
+NAMES = [
+    "<script>document.title='run'</script>",
+    '"><img src=x onerror=alert(1)>',
+    "{{ 7 * 7 }} " + "w" * 300,
+]
+LOG = [{"step": step, "seconds": step, "loss": 2 / step, "master_loss": 1 / step} for step in range(1, 400)]
+LOG += [{"step": step, "seconds": step, "val_miou": step / 1000} for step in (100, 200, 399)]
+
+
+@pytest.fixture(scope="module")
+def scored(tmp_path_factory):
+    config = toy_config(classes=ClassTable.from_names(NAMES))
+    folder = write_scenes(tmp_path_factory.mktemp("data"), {"": 9})
+    for path in list(folder.rglob("*.png")):
+        path.rename(path.with_stem(f"a&amp;'{path.stem}"))
+    samples = open_dataset(folder, classes=config.classes).split("all")
+    return evaluate_samples(inference.Segmenter(toy_model(config), config), samples, details=True), config
+
+
+def evaluation_of(pairs, count, **extra):
+    """From (labels, predicted) for each image."""
+    matrices = [confusion_matrix(np.array(labels), np.array(said), count) for labels, said in pairs]
+    images = tuple(ImageCounts.of(f"{at}.png", Scores(matrix)) for at, matrix in enumerate(matrices))
+    classes = ClassTable.from_names([f"c{row}" for row in range(count)])
+    return Evaluation(classes, Scores(sum(matrices)), np.ones((2, count), int), images, len(images), **extra)
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    webdriver = pytest.importorskip("selenium.webdriver")
+    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not chromium or not driver:
+        pytest.skip("no Chromium")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
+    for flag in (
+        *flags.split(),
+        "disable-component-update",
+        f"user-data-dir={tmp_path_factory.mktemp('user')}",
+    ):
+        options.add_argument(f"--{flag}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
+        yield session
+
+
+@pytest.mark.parametrize("width", [340, 800, 1300])
+def test_in_a_browser(browser, scored, tmp_path, width):
+    evaluation, config = scored
+    problem = Problem("<i>odd</i>", "x", "<b>x</b>\udcff" + "/long" * 80, fatal=False)
+    path = tmp_path / "new" / "report.html"
+    write_report(path, evaluation, config, description="<u>Nine</u>.", log=LOG, problems=[problem])
+    device = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", device)
+    browser.get(path.as_uri())
+
+    def ask(expression):
+        return browser.execute_script(f"return {expression}")
+
+    text = ask("document.body.innerText")
+    for part in (
+        NAMES[0],
+        NAMES[1],
+        "{{ 7 * 7 }}",
+        "a&amp;'00",
+        "<u>Nine</u>",
+        "<b>x</b>",
+        "Train for longer",
+    ):
+        assert part in text
+    assert ask("document.getElementById('miou').innerText") == f"{evaluation.scores.miou:.1%}"
+    assert ask("document.scripts.length + performance.getEntriesByType('resource').length") == 0
+    assert ask("document.documentElement.scrollWidth") <= width
+    assert ask("[...document.links].filter(a => !document.querySelector(a.hash)).length") == 0
+    assert set(ask("[...document.images].map(image => image.naturalWidth)")) == {64}
+    for section, titles in (("worst", "Labels Prediction Errors"), ("twins", "Labels Slave Master Changes")):
+        assert (
+            ask(f"[...document.querySelector('#{section} figure').querySelectorAll('img')].map(i => i.alt)")
+            == titles.split()
+        )
+    ask("document.getElementById('photos').click()")
+    assert ask("getComputedStyle(document.images[0]).opacity") == "0"
+    assert browser.get_log("browser") == []
+
+
+def test_the_page_stays_small_for_noise_in_many_classes(scored, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    example = scored[0].gallery.showcase(0.5).worst[0]
+    monkeypatch.setattr(example, "photo", rng.integers(0, 256, (480, 480, 3), np.uint8))
+    for field, count in (("labels", 250), ("predicted", 400), ("slave", 400)):
+        monkeypatch.setattr(example, field, rng.integers(-1, count, (480, 480), np.int16))
+    evaluation = evaluation_of([rng.integers(0, 400, (2, 2000)) for _ in range(20)], 400)
+    rows = tables.class_rows(evaluation, None)
+    figure = pictures.figure(example, rows, evaluation.classes.colours, twins=True)
+    largest = max(map(len, [figure.photo, *figure.panels.values()]))
+
+    problems = [Problem("odd", "x", "y" * 5000, fatal=False)] * 20_000
+    write_report(tmp_path / "r.html", evaluation, scored[1], description="", log=LOG * 200, problems=problems)
+    assert (tmp_path / "r.html").stat().st_size + 18 * 5 * largest < 10_000_000
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [1, 1], [-1, -1]])
+def test_one_image_with_two_one_or_no_classes(scored, tmp_path, labels):
+    write_report(tmp_path / "r.html", evaluation_of([(labels, [1, 1])], 2), scored[1], description="")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "too few images" in page
+    assert not re.search(r"\b(nan|None)\b", page)
+
+
+def test_misses_and_false_alarms_are_counted_by_image():
+    found, missed, slightly = ([0] * 80 + [1] * 20, [0] * 90 + [1] * 10), [0] * 100, [0] * 99 + [1]
+    pairs = [found, (found[0], missed), (found[0], slightly), (missed, found[1]), (missed, slightly)]
+    row = tables.class_rows(evaluation_of(pairs, 2), None)[1]
+    assert (row.images, row.missed, row.false_alarms) == (3, ["1.png", "2.png"], ["3.png"])
+
+
+@pytest.mark.parametrize(
+    ("predicted", "images", "trained", "answer"),
+    [
+        ("0000001122", 30, 0, "Yes"),
+        ("0000001122", 3, 0, "Probably"),
+        ("0000001122", 30, 1, "These images cannot tell"),
+        ("0000001100", 30, 0, "For some classes"),
+        ("0000001020", 30, 0, "Only for rough outlines"),
+        ("0000001212", 30, 0, "Not yet"),
+        ("0000000000", 30, 0, "Not yet"),
+    ],
+)
+def test_the_verdict(predicted, images, trained, answer):
+    evaluation = evaluation_of([([0] * 6 + [1, 1, 2, 2], list(map(int, predicted)))] * images, 3)
+    assert advice.verdict(evaluation, tables.class_rows(evaluation, None), trained).answer.startswith(answer)
+
+
+def test_the_advice_names_the_classes_and_their_confusions():
+    evaluation = evaluation_of([([0] * 6 + [1] * 4 + [2] * 2, [0] * 9 + [1] + [0] * 2)] * 30, 4)
+    rows = tables.class_rows(evaluation, [990, 10, 0, 0])
+    fixes = list(advice.fixes(evaluation, rows, tables.confusions(evaluation, rows), None, [], []))
+    assert [fix.action for fix in fixes[:2]] == ["Teach it “c2”.", "Label more “c1”."]
+    assert "training images hold no “c2”" in fixes[0].reason
+    assert "75% of it is taken for “c0”" in fixes[1].reason
+    assert fixes[-1].action == "Score images with “c3”."
+    assert [cells for _, cells in tables.matrix(evaluation, rows)] == [[100, 0, 0], [75, 25, 0], [100, 0, 0]]
