@@ -81,7 +81,9 @@ def _checked_image(image: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.ui
     if len(shape) != 3 or 0 in shape:
         raise DataError(f"The probabilities have shape {shape}. Give (classes, height, width) for one image.")
     if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
-        raise DataError(f"The image has shape {image.shape}. Give (height, width, 3) or grey (height, width).")
+        raise DataError(
+            f"The image has shape {image.shape}. Give (height, width, 3) or grey (height, width)."
+        )
     if image.dtype != np.uint8:
         raise DataError(f"The image is of type {image.dtype}. Scale it to 0..255 and convert it to uint8.")
     height, width = image.shape[:2]

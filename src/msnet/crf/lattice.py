@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.crf.geometry import CORNERS, FEATURES, STEPS
-from msnet.crf.simd import LANES, add, fill, kernel, load, muladd, rows, store
+from msnet.crf.simd import LANES, add, fill, kernel, load, muladd, prefetch, rows, store
 from msnet.crf.workers import Workers
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
 Keys = NDArray[np.int64]
+
+_AHEAD = 16  # the blur waits for scattered rows, so it asks for them this many vertices early
 
 
 class Lattice:
@@ -144,7 +146,11 @@ def _blur(start: int, stop: int, neighbours: Indices, values: Floats, out: Float
     width = values.shape[1]
     for vertex in range(start, stop):
         here, after, before = vertex * width, neighbours[vertex, 0] * width, neighbours[vertex, 1] * width
+        soon = min(vertex + _AHEAD, stop - 1)
+        soon_after, soon_before = neighbours[soon, 0] * width, neighbours[soon, 1] * width
         for lane in range(0, width, LANES):
+            prefetch(values, soon_after + lane)
+            prefetch(values, soon_before + lane)
             sides = add(load(values, after + lane), load(values, before + lane))
             store(out, here + lane, muladd(fill(0.5), sides, load(values, here + lane)))
 

@@ -118,7 +118,9 @@ def fill(typing: Any, number: Any) -> Any:
     """`number` in every lane."""
 
     def emit(builder: Any, value: Any) -> Any:
-        return _shuffle(builder, builder.insert_element(_constant(0.0), value, ir.IntType(32)(0)), [0] * LANES)
+        return _shuffle(
+            builder, builder.insert_element(_constant(0.0), value, ir.IntType(32)(0)), [0] * LANES
+        )
 
     return _emit(emit, types.float32)
 
@@ -164,3 +166,17 @@ def largest(typing: Any, a: Any) -> Any:
 def one_over_sum(typing: Any, a: Any) -> Any:
     """The reciprocal of the lanes' sum, in every lane."""
     return _emit(lambda b, value: b.fdiv(_constant(1.0), _across(b, value, ir.IRBuilder.fadd)), a)
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to fetch what `load` will soon be asked for."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, keep, data
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), emit
