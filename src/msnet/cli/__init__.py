@@ -13,6 +13,7 @@ from msnet.cli.evaluate import evaluate, score
 from msnet.cli.export import export
 from msnet.cli.predict import predict
 from msnet.cli.train import demo, models, train
+from msnet.cli.tune import tune_crf
 from msnet.errors import MSNetError
 from msnet.progress import note
 
@@ -27,6 +28,7 @@ app.command(models)
 app.command(train)
 app.command(evaluate)
 app.command(score)
+app.command(tune_crf)
 app.command(predict)
 app.command(check)
 app.command(download)

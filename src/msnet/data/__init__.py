@@ -3,8 +3,9 @@
 from msnet.data.dataset import Dataset, class_pixels, inspect_dataset, open_dataset
 from msnet.data.holdout import hold_out
 from msnet.data.options import DataOptions
+from msnet.data.predictions import read_prediction
 from msnet.data.problems import Problem
-from msnet.data.sample import Sample, block_digest, block_of, read_labels, read_pixels, read_prediction
+from msnet.data.sample import Sample, block_digest, block_of, read_labels, read_pixels
 
 __all__ = [
     "DataOptions",

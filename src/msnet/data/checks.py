@@ -7,11 +7,9 @@ from pathlib import Path
 
 from msnet.classes import ClassTable
 from msnet.data.duplicates import groups_of, look_alikes, same_pixels
-from msnet.data.problems import Findings, listing
+from msnet.data.problems import TWO_SPLITS, Findings, listing
 from msnet.data.sample import Sample
 from msnet.data.survey import Facts
-
-_TWO_SPLITS = "same picture in two splits"
 
 
 def separate_splits(splits: dict[str, list[Facts]], findings: Findings) -> None:
@@ -27,21 +25,17 @@ def separate_splits(splits: dict[str, list[Facts]], findings: Findings) -> None:
         # So many look alike only where the camera is fixed. Then nothing but equal pixels makes a copy.
         leaks = _leaks(names, groups_of(len(pictures), exact))
     dropped = {at for at in leaks if names[at] == "train"}
-    if (
-        dropped and len(dropped) == in_train
-    ):  # all of train is listed for validation too: keep it for training
-        digests = {pictures[at].digest for at in dropped}
-        leaks = {at: min(dropped) for at, name in enumerate(names) if name != "train"}
+    if dropped and len(dropped) == in_train:  # nothing would be left to train on, so the copies go instead
         firsts = {pictures[at].digest: at for at in dropped}
-        leaks = {at: firsts[pictures[at].digest] for at in leaks if pictures[at].digest in digests}
+        leaks = {
+            at: firsts[p.digest] for at, p in enumerate(pictures) if p.digest in firsts and at not in dropped
+        }
         dropped = set(leaks)
     for at, other in leaks.items():
-        one, two = pictures[at].image, pictures[other].image
-        same = (
-            f"is also in {names[other]}" if one == two else f"is the same picture as {two} ({names[other]})"
-        )
+        one, two = f"{pictures[at].image} ({names[at]})", f"{pictures[other].image} ({names[other]})"
         done = f"It is left out of {names[at]}. " if at in dropped else ""
-        findings.warn(_TWO_SPLITS, one, f"{one} ({names[at]}) {same}. {done}Keep it in one split only.")
+        message = f"{one} is the same picture as {two}. {done}Keep it in one split only."
+        findings.warn(TWO_SPLITS, pictures[at].image, message)
     for name in splits:
         splits[name] = [fact for at, fact in enumerate(pictures) if names[at] == name and at not in dropped]
 

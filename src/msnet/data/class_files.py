@@ -30,6 +30,7 @@ _YES, _NO = (
     {"yes", "y", "x", "true", "1", "ignore", "ja", "wahr"},
     {"no", "n", "false", "0", "nein", "falsch"},
 )
+_HOLDERS = ("names", "classes", "labels", "categories", "id2label", "classnames")
 _WHOLE_NUMBER = r"[+-]?\d+(?:[.,]0+)?"
 _COLOUR = r"#[0-9a-fA-F]{6}\b|(?<![\w.])\d{1,3}(?:[,;\s]+\d{1,3}){2}(?![\w.])(?![,;\s]+\d+\b)"
 _PUNCTUATION = " \t,;:=|\"'"
@@ -118,10 +119,9 @@ def entries_in(data: Any) -> list[Entry]:
     """The classes in parsed JSON or YAML: a list of names or records, or a mapping in either direction."""
     if isinstance(data, Mapping):
         for holder, inner in data.items():
-            if _heading(holder) in ("names", "classes", "labels", "categories", "id2label", "classnames"):
-                if isinstance(inner, list | Mapping):
-                    ignored = {_number(value) for value in data.get("ignore_classes") or ()}
-                    return [replace(e, ignore=True) if e.value in ignored else e for e in entries_in(inner)]
+            if _heading(holder) in _HOLDERS and isinstance(inner, list | Mapping):
+                ignored = {_number(value) for value in data.get("ignore_classes") or ()}
+                return [replace(e, ignore=True) if e.value in ignored else e for e in entries_in(inner)]
         return [entry for key, item in data.items() for entry in _mapped(str(key), item)]
     if not isinstance(data, list):
         return []

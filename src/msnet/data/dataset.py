@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msnet.classes import IGNORE, ClassTable, Key, Reading
 from msnet.data import checks
-from msnet.data.class_files import ClassList, read_class_file
+from msnet.data.class_files import ClassList, Entry, read_class_file
 from msnet.data.encoding import palettes_mean_colours, require_classes_not_instances, sharpen, tally
 from msnet.data.formats import Layout, Pair, find_layout
 from msnet.data.formats.names import split_named
@@ -38,6 +38,7 @@ class Dataset:
     problems: list[Problem]
     # Pairs found in each split, with those that were not read, are unusable, or were left out as copies.
     found: dict[str, int] = field(default_factory=dict)
+    lines: tuple[Entry, ...] = ()  # a class list that gives `classes`
 
     def split(self, name: str) -> tuple[Sample, ...]:
         """A split by its usual name or a folder's (such as val2017); "all" is every sample."""
@@ -103,13 +104,13 @@ def inspect_dataset(
     checks.separate_splits(facts, findings)
     facts = {name: group for name, group in facts.items() if name in wanted and group}
     try:
-        table, reading = _settle_classes(facts, given, layout, classes, options, findings)
+        table, reading, lines = _settle_classes(facts, given, layout, classes, options, findings)
     except DataError as error:
         findings.fail("unusable masks", root, str(error))
         return Dataset(root, layout.name, _NO_CLASSES, {}, findings.decisions, findings.problems, found)
     samples = {name: tuple(_sample(f, root, table, reading) for f in group) for name, group in facts.items()}
     checks.check_samples(root, samples, table, findings, own_table=classes is None)
-    return Dataset(root, layout.name, table, samples, findings.decisions, findings.problems, found)
+    return Dataset(root, layout.name, table, samples, findings.decisions, findings.problems, found, lines)
 
 
 def _no_such_split(root: Path, name: str, splits: Collection[str]) -> DataError:
@@ -124,11 +125,11 @@ def _settle_classes(
     classes: ClassTable | None,
     options: DataOptions,
     findings: Findings,
-) -> tuple[ClassTable, Reading | None]:
-    """The class table, and this folder's own way into it where that is a model's."""
+) -> tuple[ClassTable, Reading | None, tuple[Entry, ...]]:
+    """The class table, with this folder's own way into a model's table, or the lines of a new one."""
     facts = [fact for group in splits.values() for fact in group]
     if not facts:
-        return classes or _NO_CLASSES, None
+        return classes or _NO_CLASSES, None, ()
     declared = given or layout.classes
     entries = declared.entries if declared else ()
     values = [entry.value for entry in entries if entry.value is not None]
@@ -137,14 +138,14 @@ def _settle_classes(
     if classes:
         total = tally(facts, reads_colours(classes, facts, values))
         sharpen(total, keys or [k for k in classes.reading.rows if isinstance(k, int | tuple)], findings)
-        return classes, reading_for(classes, total, declared, options, findings)
+        return classes, reading_for(classes, total, declared, options, findings), ()
     positions = values or range(sum(entry.colour is None for entry in entries))
     total = tally(facts, palettes_mean_colours(facts, positions))
     if total.by_colour and any(census.kind == "palette" for fact in facts for census in fact.census):
         findings.decide(
             "Palette masks are read by colour, since their indices are not the same in all masks."
         )
-    if not declared and not total.lossy:
+    if len(total.levels) > len(entries) + 2 and not total.lossy:
         require_classes_not_instances(facts, total)
     sharpen(total, [*keys, *positions], findings)
     if len(total.pixels) > MAX_CLASSES:
@@ -153,7 +154,8 @@ def _settle_classes(
     if "test" in splits and len(splits) > 1 and not total.tolerance:
         rest = [fact for name, group in splits.items() if name != "test" for fact in group]
         seen = tally(rest, total.by_colour, colours=any(isinstance(k, tuple) for k in seen)).pixels
-    return build_table(total, seen, declared, layout.classes if given else None, options, findings), None
+    table, lines = build_table(total, seen, declared, layout.classes if given else None, options, findings)
+    return table, None, lines
 
 
 def _sample(facts: Facts, root: Path, classes: ClassTable, reading: Reading | None) -> Sample:

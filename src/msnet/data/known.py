@@ -58,7 +58,8 @@ def reading_for(
         row = _row_by_key(key, classes, stored, total, options)
         if entry is not None:
             named = by_name.get(fold(entry.name), stored.row(entry.name))
-            if entry.ignore or (named is None and is_void(entry.name) and row is None):
+            void = entry.ignore or (is_void(entry.name) and row is None)
+            if (entry.ignore and options.classes) or (void and named is None):
                 row = IGNORE
             elif named is not None:
                 moved += [key] if row not in (None, named) else []

@@ -31,6 +31,7 @@ class Raw:
     legend: Any = None  # the palette (N, 3), or each drawn code's key
     lossy: bool = False
     nodata: int | None = None
+    was_colour: bool = False  # values that were stored as greys in three bands
 
 
 class LabelSource(Protocol):
@@ -92,7 +93,7 @@ def raw_of(mask: RawMask) -> Raw:
         # Some tools leave alpha at 0 all over; the colours are then the labels, if there are any.
         clear = None if opaque == 0 and np.ptp(values, axis=(0, 1)).any() else alpha <= opaque // 2
     if clear is None and np.array_equal(red, green) and np.array_equal(red, blue):
-        return Raw(red, "value", lossy=mask.lossy, nodata=mask.nodata)
+        return Raw(red, "value", lossy=mask.lossy, nodata=mask.nodata, was_colour=True)
     codes = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
     if clear is not None:
         codes[clear] = TRANSPARENT

@@ -1,8 +1,10 @@
 """Which line of a class list, and which of the user's options, belongs to which key in the labels."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from msnet.classes import Colour, Key, describe, fold, parse_colour
@@ -63,7 +65,7 @@ def ignored_beside_ids(key: Key, keys: Collection[Key]) -> bool:
     if key == 65535:
         return ids[-1] < 4096
     # Grey levels lie far apart; ids are small, or at least have neighbours.
-    return ids[-1] <= 32 or any(b - a <= 2 for a, b in zip(ids, ids[1:], strict=False))
+    return ids[-1] <= 32 or any(b - a <= 2 for a, b in pairwise(ids))
 
 
 def match(
@@ -75,6 +77,18 @@ def match(
     if any(isinstance(key, tuple) for key in total.pixels):
         return _match_colours(declared, total, findings)
     return _match_values(declared, total, ignore, findings), True
+
+
+def renamed_by_id(given: ClassList, own: ClassList) -> ClassList:
+    """Tie new or merged names in `given` to the shapes that the folder's own list has under the same ids."""
+    labels: dict[int | None, str] = {e.value: e.name for e in own.entries if e.value is not None}
+    uses = Counter(fold(entry.name) for entry in given.entries)
+    kept = {name for name in map(fold, labels.values()) if uses[name] == 1}
+    entries = (
+        e if e.drawn_as or fold(e.name) in kept else replace(e, drawn_as=labels.get(e.value))
+        for e in given.entries
+    )
+    return replace(given, entries=tuple(entries))
 
 
 def _match_names(declared: ClassList) -> dict[Key, Entry]:

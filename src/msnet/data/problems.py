@@ -7,6 +7,8 @@ from pathlib import Path
 
 from msnet.classes import Key, describe
 
+TWO_SPLITS = "same picture in two splits"
+
 
 @dataclass(frozen=True)
 class Problem:

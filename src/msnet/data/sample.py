@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from msnet.classes import IGNORE, ClassTable, Key, Reading
-from msnet.data.labels import LabelSource, Size, decode, keys_of, raw_of, runs
+from msnet.classes import ClassTable, Reading
+from msnet.data.labels import LabelSource, Size, decode
 from msnet.errors import DataError
-from msnet.images import ImageFile, ImageInfo, Picture, Window, read_image, read_mask, windows
+from msnet.images import ImageFile, ImageInfo, Picture, Window, read_image, windows
 
 _PIECE_SIDE = 2048
 
@@ -51,43 +51,6 @@ def read_labels(sample: Sample, classes: ClassTable, window: Window | None = Non
 def read_pixels(sample: Sample, window: Window | None = None) -> Picture:
     """The sample's picture, or a window of it."""
     return read_image(sample.image, _in_image(sample, window))
-
-
-def read_prediction(path: Path, classes: ClassTable, window: Window | None = None) -> NDArray[np.int16]:
-    """(H, W) class rows of a mask made by any tool, IGNORE where it names no class.
-
-    The mask may hold the table's values or its colours. A palette counts only if its colours are the table's.
-    """
-    raw = raw_of(read_mask(path, window))
-    flat, stored = raw.codes.ravel(), classes.reading
-    codes = np.unique(flat[runs(flat)[0]])
-    colours: dict[Key, int] = {colour: row for row, colour in enumerate(classes.palette)}
-    colours |= {key: row for key, row in stored.rows.items() if isinstance(key, tuple)}
-    values: dict[Key, int] = {key: row for key, row in stored.rows.items() if isinstance(key, int)}
-    values |= {value: row for row, value in enumerate(classes.values)}
-    if raw.lossy and len(classes) == 2 and max(classes.values) == 1 and 64 < codes.max() < 256:
-        return decode(raw, Reading({0: values[0], 255: values[1]}, tolerance=255))
-    reading = replace(stored, rows={None: stored.rows.get(None, IGNORE)} | values | colours, by_colour=False)
-    if raw.kind == "palette":
-        shown = keys_of(codes[codes != raw.nodata], raw.kind, raw.legend, by_colour=True)
-        known = [stored.row(colour) is not None or colour in colours for colour in shown]
-        ours = all(values.get(code) == colours.get(c) for code, c in zip(codes.tolist(), shown, strict=False))
-        # Most of the colours, not all: no-data or a stray class must not turn the rest into indices.
-        if not ours and len(set(shown)) == len(shown) and 2 * sum(known) > len(known):
-            if stored.by_colour or all(known):
-                reading = replace(reading, rows=reading.rows if not stored.tolerance else stored.rows)
-                return decode(raw, replace(reading, by_colour=True))
-    if stored.tolerance and (raw.kind == "colour" or codes.max() >= len(classes)):
-        return decode(raw, replace(stored, by_colour=False) if raw.kind == "palette" else stored)
-    if len(classes) == 2 and raw.kind != "colour" and set(classes.values) in ({0, 1}, {0, 255}):
-        # A binary mask is 0/1 or 0/255 as its tool likes, but one with both uses 255 for "ignore".
-        other = 256 - max(classes.values)
-        if other == 1 or (raw.kind == "value" and raw.nodata != 255 and 1 not in codes):
-            values[other] = values[max(classes.values)]
-    greys = {key[0]: row for key, row in colours.items() if isinstance(key, tuple) and len(set(key)) == 1}
-    if raw.kind == "value" and stored.by_colour and all(code in greys for code in codes.tolist()):
-        values = dict(greys.items())  # a colour mask that happens to show nothing but greys
-    return decode(raw, replace(reading, rows={**reading.rows, **values}, tolerance=0))
 
 
 def block_of(sample: Sample, classes: ClassTable, window: Window) -> Sample:

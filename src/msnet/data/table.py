@@ -1,6 +1,7 @@
 """Building one class table for a whole data set, and saying each decision that this takes."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from msnet.data.matching import (
     match,
     means,
     placeholder,
+    renamed_by_id,
 )
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, listing
@@ -32,13 +34,15 @@ def build_table(
     own: ClassList | None,
     options: DataOptions,
     findings: Findings,
-) -> ClassTable:
-    """`pixels` counts keys outside the test split. `own` is the folder's list, if the user gave another."""
+) -> tuple[ClassTable, tuple[Entry, ...]]:
+    """The table, and a class list that gives the same one again.
+
+    `pixels` counts keys outside the test split. `own` is the folder's list, where the user gave another.
+    """
+    if declared and own and total.drawn:
+        declared = renamed_by_id(declared, own)
     lines, binding = match(declared, total, options.ignore, findings) if declared else ({}, False)
     own_lines = match(own, total, options.ignore, Findings())[0] if own else {}
-    if total.drawn:  # a list of ids and new names, for shapes that the folder labels by its own names
-        by_value = {entry.value: key for key, entry in own_lines.items() if key not in lines}
-        lines = {k if k in own_lines else by_value.get(e.value, k): e for k, e in lines.items()}
     listed = set(lines)
     lines |= _unlisted(total, lines, findings)
     lines = {key: replace(e, colour=e.colour or total.palette.get(key)) for key, e in lines.items()}  # type: ignore[arg-type]
@@ -57,7 +61,29 @@ def build_table(
     # The folder's own names still lead to their classes, so that it can be read again without --classes.
     rows = dict(table.reading.rows)
     aliases = {fold(entry.name): rows[key] for key, entry in own_lines.items() if key in rows}
-    return replace(table, reading=replace(table.reading, rows=rows | aliases))
+    table = replace(table, reading=replace(table.reading, rows=rows | aliases))
+    return table, tuple(_as_list(lines, table))
+
+
+def _as_list(lines: dict[Key, Entry], table: ClassTable) -> Iterator[Entry]:
+    in_colour = any(isinstance(key, tuple) for key in lines)
+    shared = {id(entry) for key, entry in lines.items() if key not in _NOTHING}
+    for key, entry in sorted(lines.items(), key=lambda line: 0 if in_colour else line[1].value or 0):
+        row = table.reading.rows[key]
+        if key in _NOTHING and (id(entry) in shared or (key is None and row == IGNORE)):
+            continue
+        shared.add(id(entry))
+        colour = key if isinstance(key, tuple) else None if in_colour or row == IGNORE else table.palette[row]
+        # No mark where the name says it all, so that renaming a class to "ignore" works too.
+        ignore = True if row == IGNORE else False if is_void(entry.name) else None
+        label = (
+            (entry.drawn_as or entry.name)
+            if isinstance(key, str)
+            else describe(None)
+            if key is None
+            else None
+        )
+        yield Entry(entry.name, None if in_colour else entry.value, colour, ignore, label)
 
 
 def _unlisted(total: Tally, lines: dict[Key, Entry], findings: Findings) -> dict[Key, Entry]:
@@ -92,9 +118,10 @@ def _ignored(
         for token in tokens:
             if any(means(token, key, entry) for key, entry in lines.items()):
                 continue
-            if isinstance(token, int) and all(isinstance(key, int) for key in lines):
+            if isinstance(token, int) and (token == 255 or not any(isinstance(k, tuple) for k in lines)):
                 findings.decide(f"{flag} {token}: no mask holds that value.")
-                lines |= {token: Entry("ignore", token)} if flag == "--ignore" else {}
+                if flag == "--ignore" and all(isinstance(key, int) for key in lines):
+                    lines[token] = Entry("ignore", token)
             else:
                 names = listing((entry.name for entry in lines.values()), 20)
                 message = f"{flag} {token} is no class of this data. Give one of: {names}."
@@ -105,7 +132,6 @@ def _ignored(
         title = describe(key) + (
             "" if entry.name in (placeholder(key), key, "ignore") else f" ({entry.name})"
         )
-        share = sum(n for k, n in pixels.items() if _same(k, key)) / max(pixels.total(), 1)
         merged = key == 255 and 1 in lines and lines[1].name == entry.name
         if any(means(token, key, entry) for token in options.ignore):
             ignored.add(key)
@@ -116,6 +142,7 @@ def _ignored(
             by_list.append(key)
         elif is_void(entry.name) or (key in total.nodata and key not in listed):
             why = "by its name" if is_void(entry.name) else "as the masks' no-data value"
+            share = sum(n for k, n in pixels.items() if _same(k, key)) / max(pixels.total(), 1)
             surely = entry.name == "__ignore__" or (key != 0 and ignored_beside_ids(key, lines))
             if not surely and (share > 0.5 or len(lines) + total.drawn <= 2):
                 line = f"{title} covers {share:.0%} of the pixels, so it is the background, and not ignored"
@@ -183,7 +210,11 @@ def _add_background(
     wanted = [key for key, needed in ((None, undrawn), (BACKGROUND, BACKGROUND in total.pixels)) if needed]
     if not wanted:
         return
-    named = [k for k, e in lines.items() if is_background(e.name) or (is_void(e.name) and k not in ignored)]
+    named = [
+        k
+        for k, e in lines.items()
+        if is_background(e.drawn_as or e.name) or (is_void(e.name) and k not in ignored)
+    ]
     named = [key for key, entry in lines.items() if entry.drawn_as == describe(None)] + named
     if not total.drawn and not named:
         dark = [key for key in (0, _BLACK) if key in lines and pixels[key] > 0.2 * pixels.total()]
@@ -197,7 +228,8 @@ def _add_background(
         lines.setdefault(key, entry)
         ignored.update([key] if gone else [])
     if undrawn and not gone:
-        findings.decide(f"{what} are the class {entry.name} (or --undrawn ignore).")
+        value = f", value {entry.value}" if total.drawn else ""
+        findings.decide(f"{what} are the class {entry.name}{value} (or --undrawn ignore).")
 
 
 def _assemble(

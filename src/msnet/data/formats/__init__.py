@@ -4,20 +4,22 @@ import os
 from pathlib import Path
 
 from msnet.data.class_files import ClassList, read_class_file
-from msnet.data.formats import folders
+from msnet.data.formats import ade20k, cityscapes, coco, folders, labelme, pascal_context, sbd, voc, yolo
+from msnet.data.formats.config import find_config
 from msnet.data.formats.lists import apply_lists
 from msnet.data.formats.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, by_folder, with_suffix
 from msnet.data.labels import Blank
 from msnet.data.options import DataOptions
-from msnet.data.problems import Findings, listing
+from msnet.data.problems import TWO_SPLITS, Findings, listing
 from msnet.errors import DataError
 
 __all__ = ["Layout", "Pair", "find_layout"]
 
 # Known by their file names: the first that answers is right.
-_FIXED = ()
-# Known by their content. A folder may hold several; the one that labels most images is read.
-_OPEN = (folders,)
+_FIXED = (pascal_context.find, sbd.find, cityscapes.find, ade20k.find)
+# A folder may hold several of these. The one that labels the most images is read; of equals, the first.
+_OPEN = (labelme.find, lambda tree: voc.find(tree) or folders.find(tree), coco.find, yolo.find)
+_SPLIT_ORDER = (None, "train", "val", "test")
 
 _CLASS_FILES = [
     stem + suffix
@@ -36,23 +38,45 @@ def find_layout(path: Path, options: DataOptions, *, needs_classes: bool) -> tup
     if not path.is_dir() and not is_config:
         what = "is a file" if path.exists() else "does not exist"
         raise DataError(f"{path} {what}. Give the folder that holds the images and their labels.")
-    tree = Tree(path.parent, options, path) if is_config else Tree(path, options)
+    tree = Tree(path.parent if is_config else path, options)
+    if config := find_config(tree, path if is_config else None):
+        tree = tree if config.top.is_relative_to(tree.root) else Tree(config.top, options)
+        config.narrow(tree)
     layout = _read(tree)
-    if layout.classes is None:
-        layout.classes = _class_file(tree, layout.findings, needs_classes)
+    if config:
+        config.apply(layout)
+    layout.classes = (
+        layout.classes or _class_file(tree, layout.findings, needs_classes) or layout.usual_classes
+    )
     apply_lists(tree, layout)
     _settle_unlabelled(layout, options)
     if any(pair.split for pair in layout.pairs) and (loose := [p for p in layout.pairs if not p.split]):
         layout.pairs = [pair._replace(split=pair.split or "train") for pair in layout.pairs]
         layout.findings.decide(f"{len(loose)} pairs in no split, such as {loose[0].image}, go to train.")
+    if not layout.pairs and not any(problem.fatal for problem in layout.findings.problems):
+        raise DataError(f"No image in {tree.root} is left with labels. Check its split lists.")
+    _one_split_each(layout)
     return tree.root, layout
 
 
+def _one_split_each(layout: Layout) -> None:
+    """An image that two lists name is kept from training, unless training would then have nothing."""
+    pairs = sorted(layout.pairs, key=lambda pair: _SPLIT_ORDER.index(pair.split))
+    kept = {pair.image: pair for pair in pairs}
+    if not any(pair.split == "train" for pair in kept.values()):
+        kept |= {pair.image: pair for pair in pairs if pair.split == "train"}
+    for pair in pairs:
+        if (split := kept[pair.image].split) != pair.split:
+            message = f"{pair.image} is listed for {pair.split} and {split}. It is used for {split} alone."
+            layout.findings.warn(TWO_SPLITS, pair.image, f"{message} Keep it in one list only.")
+    layout.pairs = list(kept.values())
+
+
 def _read(tree: Tree) -> Layout:
-    for reader in () if tree.chosen_masks or tree.chosen_images else _FIXED:
-        if layout := reader.find(tree):
+    for find in _FIXED:
+        if layout := find(tree):
             return layout
-    if layouts := [layout for reader in _OPEN if (layout := reader.find(tree))]:
+    if layouts := [layout for find in _OPEN if (layout := find(tree))]:
         best = max(layouts, key=lambda layout: len(layout.pairs))
         if others := [layout.name for layout in layouts if layout is not best and layout.pairs]:
             best.findings.decide(f"Labels come from {best.name}, not {listing(others)} (--masks chooses).")
@@ -108,7 +132,14 @@ def _settle_unlabelled(layout: Layout, options: DataOptions) -> None:
         if tests := [photo for photo, split in photos if split == "test"]:
             findings.decide(f"The test split has no labels, so its {len(tests)} images are left out.")
             photos = [(photo, split) for photo, split in photos if split != "test"]
-    choice = options.unlabelled or layout.unlabelled_are
+    choice, labelled = options.unlabelled or layout.unlabelled_are, {pair.split for pair in layout.pairs}
+    if (
+        not options.unlabelled
+        and choice == "background"
+        and any(split not in labelled for _, split in photos)
+    ):
+        # No format means that a whole split is clean: its labels have gone missing.
+        choice, photos = None, [(photo, split) for photo, split in photos if split not in labelled]
     if photos and choice:
         clean = choice == "background"
         layout.pairs += [Pair(photo, Blank(photo), split) for photo, split in photos if clean]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from msnet.data.class_files import read_text
@@ -46,31 +46,51 @@ def apply_lists(tree: Tree, layout: Layout) -> None:
     if any(pair.split for pair in layout.pairs) or not (lists := list(_split_lists(tree))):
         return
     index = Index([pair.image for pair in layout.pairs] + [photo for photo, _ in layout.unlabelled])
-    splits: dict[Path, list[str]] = defaultdict(list)
-    used = {}
+    members, used = [], []
     for path, split in lists:
         found = {line: index.find(line) for line in read_list(path)}
-        if any(found.values()):
-            used[path.name] = split
-            for line, images in found.items():
-                if len(images) != 1:
-                    fault = "no image" if not images else f"both {images[0]} and {images[1]}; add its folder"
-                    report = layout.findings.fail if images else layout.findings.warn
-                    report("bad line in a split list", path, f"{line!r} in {path} names {fault}.")
-                for image in images:
-                    splits[image] += [] if split in splits[image] else [split]
-    if not used:
-        return
-    rest = [] if "train" in used.values() else ["train"]
-    if unlisted := [pair.image for pair in layout.pairs if pair.image not in splits and not rest]:
-        layout.findings.decide(f"{len(unlisted)} pairs in no list, such as {unlisted[0]}, are left out.")
-    layout.pairs = [p._replace(split=split) for p in layout.pairs for split in splits.get(p.image, rest)]
-    layout.unlabelled = [(photo, s) for photo, _ in layout.unlabelled for s in splits.get(photo, rest)]
-    layout.findings.decide(f"The splits come from {', '.join(used)}.")
+        if not any(found.values()):
+            continue
+        used.append(path.name)
+        for line, images in found.items():
+            members += [(image, split) for image in images]
+            if len(images) > 1:
+                message = f"{line!r} in {path} may be {images[0]} or {images[1]}. Add its folder to the line."
+                layout.findings.fail("bad line in a split list", path, message)
+            elif not images:
+                message = f"{line!r} in {path} names no image. Add the image, or remove the line."
+                layout.findings.warn("bad line in a split list", path, message)
+    if members:
+        assign_splits(layout, members, ", ".join(used))
+
+
+def assign_splits(layout: Layout, members: Iterable[tuple[Path, str]], source: str) -> None:
+    """Put each image into its splits. The others are left out, or are train if nothing else is."""
+    splits: dict[Path, list[str]] = defaultdict(list)
+    for image, split in dict.fromkeys(members):
+        splits[image].append(split)
+    rest = [] if any("train" in names for names in splits.values()) else ["train"]
+
+    def splits_of(image: Path, by_folder: str | None) -> list[str]:
+        spare = by_folder and by_folder not in named
+        return splits.get(image) or ([by_folder] if by_folder and spare else rest)
+
+    named = {split for names in splits.values() for split in names}
+    if unlisted := [pair.image for pair in layout.pairs if not splits_of(pair.image, pair.split)]:
+        layout.findings.decide(f"{len(unlisted)} pairs are not in {source}, and are left out: {unlisted[0]}")
+    layout.pairs = [p._replace(split=split) for p in layout.pairs for split in splits_of(p.image, p.split)]
+    layout.unlabelled = [(photo, new) for photo, old in layout.unlabelled for new in splits_of(photo, old)]
+    layout.findings.decide(f"The splits come from {source}.")
 
 
 def _split_lists(tree: Tree) -> Iterator[tuple[Path, str]]:
     for path in with_suffix(tree.files, ".txt", ".lst", ".csv"):
         role, split, rest = meaning(path.stem)
-        if split and set(rest) <= {"list", "ids", "split", "files", "names"} and role != "mask":
+        other_task = path.parent.name.lower() in ("main", "layout", "action")  # in VOC's ImageSets
+        if (
+            split
+            and set(rest) <= {"list", "ids", "split", "files", "names"}
+            and role != "mask"
+            and not other_task
+        ):
             yield path, split

@@ -1,5 +1,6 @@
 """The files of a data folder, listed once, and what every reader gives back."""
 
+import mmap
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -34,6 +35,7 @@ class Layout:
     name: str
     pairs: list[Pair] = field(default_factory=list)
     classes: ClassList | None = None  # where the format has its own list
+    usual_classes: ClassList | None = None  # where the folder has no class file either
     unlabelled: list[tuple[Path, str | None]] = field(default_factory=list)  # photos, with their split
     unlabelled_are: str | None = None  # "background" or "skip", where the format says so
     findings: Findings = field(default_factory=Findings)
@@ -51,19 +53,24 @@ class Place(NamedTuple):
 class Tree:
     """All files below `root`, less hidden ones and trained runs. --images and --masks narrow the views."""
 
-    def __init__(self, root: Path, options: DataOptions, config: Path | None = None) -> None:
-        self.root, self.options, self.config = root, options, config
+    def __init__(self, root: Path, options: DataOptions) -> None:
+        self.root = root
         self.files = list(walk(root))
         self._places: dict[Path, Place] = {}
         self._chosen: dict[Path, tuple[Role, tuple[str, ...]]] = {}  # folders that an option names
-        self.chosen_images = self._choose(options.images, "image")
-        self.chosen_masks = self._choose(options.masks, "mask")
+        self.chosen_images = self.choose(options.images, "image")
+        self.chosen_masks = self.choose(options.masks, "mask")
 
     @cached_property
     def images(self) -> list[Path]:
         """The pictures that may be photos."""
         masks = set(self.chosen_masks or ())
         return [f for f in with_suffix(self.chosen_images or self.files, *PICTURE_SUFFIXES) if f not in masks]
+
+    def photos_for(self, labels: Iterable[Path]) -> list[Path]:
+        """The pictures that label files other than masks may belong to."""
+        homes = {file.parent for file in labels}
+        return [f for f in self.images if f.parent in homes or self.place(f.parent).role != "mask"]
 
     def labels(self, *suffixes: str) -> list[Path]:
         """The files of these types that may hold labels."""
@@ -107,7 +114,7 @@ class Tree:
             (split for part in parts if (split := meaning(part).split) and self._top != self.root), None
         )
 
-    def _choose(self, choice: str | Path | None, role: Role) -> list[Path] | None:
+    def choose(self, choice: str | Path | None, role: Role) -> list[Path] | None:
         """The files that --images or --masks names: a path, or a pattern for any part of one."""
         if choice is None:
             return None
@@ -124,13 +131,18 @@ class Tree:
                     break
         if not files and here:
             top = Path(os.path.normpath(here[0]))
-            files = list(walk(top)) if top.is_dir() else [top]
-            for folder in by_folder(files) if top.is_dir() else ():
-                self._chosen[folder] = role, folder.relative_to(top).parts
+            files = self.choose_folder(top, role) if top.is_dir() else [top]
         if not files:
             raise DataError(
                 f"--{role}s {choice} matches no file. Give a folder in {self.root}, or a pattern."
             )
+        return files
+
+    def choose_folder(self, top: Path, role: Role, *split: str) -> list[Path]:
+        """The files below `top`, whose own name and place then count for nothing."""
+        files = list(walk(top))
+        for folder in by_folder(files):
+            self._chosen[folder] = role, (*split, *folder.relative_to(top).parts)
         return files
 
     def _name_folder(self, folder: Path, role: Role, above: tuple[str, ...], own: tuple[str, ...]) -> None:
@@ -153,6 +165,15 @@ def walk(root: Path) -> Iterator[Path]:
 def _loops(folder: Path, root: Path) -> bool:
     above = (parent for parent in folder.parents if parent.is_relative_to(root))
     return folder.is_symlink() and any(p.resolve().is_relative_to(folder.resolve()) for p in above)
+
+
+def mentions(file: Path, *texts: str) -> bool:
+    """Whether a file holds all these texts: a quick way to tell what sort of JSON it is."""
+    try:
+        with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return all(content.find(text.encode()) >= 0 for text in texts)
+    except (OSError, ValueError):  # unreadable, or empty
+        return False
 
 
 def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:

@@ -1,0 +1,57 @@
+"""Cityscapes: `X_leftImg8bit.png` with `X_gtFine_labelIds.png`, whose raw ids map to 19 classes."""
+
+from msnet.classes import parse_colour
+from msnet.data.class_files import ClassList, Entry
+from msnet.data.formats.pairing import add_unlabelled, pair_up
+from msnet.data.formats.tree import Layout, Tree
+from msnet.data.labels import MaskFile
+
+_EVALUATED = {
+    7: ("road", "#804080"),
+    8: ("sidewalk", "#f423e8"),
+    11: ("building", "#464646"),
+    12: ("wall", "#66669c"),
+    13: ("fence", "#be9999"),
+    17: ("pole", "#999999"),
+    19: ("traffic light", "#faaa1e"),
+    20: ("traffic sign", "#dcdc00"),
+    21: ("vegetation", "#6b8e23"),
+    22: ("terrain", "#98fb98"),
+    23: ("sky", "#4682b4"),
+    24: ("person", "#dc143c"),
+    25: ("rider", "#ff0000"),
+    26: ("car", "#00008e"),
+    27: ("truck", "#000046"),
+    28: ("bus", "#003c64"),
+    31: ("train", "#005064"),
+    32: ("motorcycle", "#0000e6"),
+    33: ("bicycle", "#770b20"),
+}
+_RAW_IDS = (
+    *(Entry(name, value, parse_colour(colour)) for value, (name, colour) in _EVALUATED.items()),
+    *(Entry(f"class {value}", value, ignore=True) for value in range(34) if value not in _EVALUATED),
+)
+_TRAIN_IDS = tuple(Entry(name, row, parse_colour(c)) for row, (name, c) in enumerate(_EVALUATED.values()))
+_MASKS = {"_gtfine_labelids": _RAW_IDS, "_gtfine_labeltrainids": _TRAIN_IDS, "_gtcoarse_labelids": _RAW_IDS}
+
+
+def find(tree: Tree) -> Layout | None:
+    images = {
+        f.stem.lower().removesuffix("_leftimg8bit"): f
+        for f in tree.images
+        if f.stem.lower().endswith("_leftimg8bit")
+    }
+    for ending, entries in _MASKS.items() if images else ():
+        names = {
+            f: f.stem.lower().removesuffix(ending)
+            for f in tree.labels(".png")
+            if f.stem.lower().endswith(ending)
+        }
+        if names:
+            matches = {mask: [images[name]] if name in images else [] for mask, name in names.items()}
+            layout = pair_up(tree, "Cityscapes", matches, MaskFile)
+            layout.classes = ClassList("Cityscapes' classes", entries)
+            # train_extra has coarse labels only.
+            add_unlabelled(tree, layout, (f for f in images.values() if "train_extra" not in f.parts))
+            return layout
+    return None

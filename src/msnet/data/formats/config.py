@@ -1,0 +1,150 @@
+"""The data set YAML of Ultralytics and lightly-train: classes, and where each split lies."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from msnet.data.class_files import ClassList, Entry, checked, entries_in, read_structured, read_text
+from msnet.data.formats.lists import Index, assign_splits, read_list
+from msnet.data.formats.names import meaning
+from msnet.data.formats.tree import Layout, Tree, with_suffix
+from msnet.errors import DataError
+
+
+@dataclass
+class Config:
+    path: Path
+    classes: ClassList | None = None
+    images: list[tuple[str, Path]] = field(default_factory=list)  # a split, with a folder or a list file
+    masks: list[tuple[str, Path]] = field(default_factory=list)
+    masks_dir: str | None = None
+    skip_unlabelled: bool = False
+
+    @property
+    def top(self) -> Path:
+        """The folder that holds all that the file names."""
+        folders = [path if path.is_dir() else path.parent for _, path in self.images + self.masks]
+        if all(folder.is_relative_to(self.path.parent) for folder in folders):
+            return self.path.parent
+        top = Path(os.path.commonpath(folders))
+        return top.parent if top.name.lower() == "images" else top
+
+    def narrow(self, tree: Tree) -> None:
+        """Tell the tree where the masks are, unless the user has."""
+        if self.masks and not (tree.chosen_masks or tree.chosen_images):
+            tree.chosen_images = [f for s, top in self.images for f in tree.choose_folder(top, "image", s)]
+            tree.chosen_masks = [f for s, top in self.masks for f in tree.choose_folder(top, "mask", s)]
+        elif self.masks_dir and not tree.chosen_masks:
+            tree.chosen_masks = tree.choose(self.masks_dir, "mask")
+
+    def apply(self, layout: Layout) -> None:
+        layout.classes = layout.classes or self.classes
+        if self.skip_unlabelled:
+            layout.unlabelled_are = "skip"
+        images = [pair.image for pair in layout.pairs] + [photo for photo, _ in layout.unlabelled]
+        members = [
+            (image, s) for s, top in self.images if top.is_dir() for image in images if top in image.parents
+        ]
+        if lists := [(split, path) for split, path in self.images if not path.is_dir()]:
+            index = Index(images)
+            members += [
+                (image, s) for s, path in lists for line in read_list(path) for image in index.find(line)
+            ]
+        if members:
+            assign_splits(layout, members, self.path.name)
+
+
+def find_config(tree: Tree, given: Path | None) -> Config | None:
+    """The one YAML file nearest the top that describes a data set."""
+    if given:
+        return _read(given)
+    files = [f for f in with_suffix(tree.files, ".yaml", ".yml") if len(f.relative_to(tree.root).parts) < 3]
+    files = [file for file in files if file.stat().st_size < 2**20 and _describes_data(file)]
+    top = [file for file in files if len(file.parts) == min(len(other.parts) for other in files)]
+    if len({file.parent for file in top}) != 1:
+        return None
+    configs = [_read(file) for file in top]
+    if any(
+        (c.images, c.classes and c.classes.entries)
+        != (configs[0].images, configs[0].classes and configs[0].classes.entries)
+        for c in configs
+    ):
+        raise DataError(
+            f"{top[0]} and {top[1]} both describe this data. Give the right one in place of the folder."
+        )
+    return configs[0]
+
+
+def _describes_data(file: Path) -> bool:
+    keys = set(re.findall(r"^[\"']?(\w+)[\"']?\s*:", read_text(file).lower(), re.MULTILINE))
+    return "names" in keys or {"classes", "train"} <= keys
+
+
+def _read(path: Path) -> Config:
+    data = read_structured(path)
+    try:
+        data = {key.lower(): item for key, item in data.items()}
+        if "kpt_shape" in data:
+            raise ValueError("it describes keypoints, not outlines")
+        config = Config(path, masks_dir=data.get("masks_dir") or None)
+        config.skip_unlabelled = str(data.get("skip_if_label_file_missing")).lower() in ("true", "yes")
+        if names := {key: data[key] for key in ("names", "classes", "ignore_classes") if key in data}:
+            config.classes = _mapped(
+                checked(str(path), entries_in(names)).numbered(), data.get("label_mapping")
+            )
+        for key, item in data.items():
+            if (split := meaning(key).split) and meaning(key)[::2] == (None, ()):
+                _add_split(config, split, item, str(data.get("path") or "."))
+    except DataError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise DataError(
+            f"{path} is not a data set file as Ultralytics or lightly-train has it: {error}."
+        ) from None
+    return config
+
+
+def _mapped(classes: ClassList, mapping: Mapping[str, str] | None) -> ClassList:
+    """Ultralytics' `label_mapping` leads from the masks' values to the ids in `names`."""
+    if not mapping:
+        return classes
+    by_id = {str(entry.value): entry for entry in classes.entries}
+    entries = [
+        Entry("ignore", int(value), ignore=True)
+        if to in ("ignore_label", "255")
+        else replace(by_id[to], value=int(value))
+        for value, to in mapping.items()
+    ]
+    return replace(
+        classes, entries=(*entries, *(entry for id_, entry in by_id.items() if id_ not in mapping))
+    )
+
+
+def _add_split(config: Config, split: str, item: Any, base: str) -> None:
+    places = item if isinstance(item, Mapping) else {"images": item}
+    for kind, found in (("images", config.images), ("masks", config.masks)):
+        names = places.get(kind) or []
+        for name in (
+            name for name in ([names] if isinstance(names, str) else names) if name not in ("null", "~")
+        ):
+            if "{" in name:  # lightly-train's templates: the usual rules pair such names
+                continue
+            if path := _locate(config.path.parent, base, name):
+                found.append((split, path))
+            elif split == "train":
+                raise DataError(
+                    f"{config.path} says that train is in {name}, which does not exist. Mend that line."
+                )
+
+
+def _locate(here: Path, base: str, name: str) -> Path | None:
+    """Paths are often another machine's, or begin with a stray `../`. What lies beside the file wins."""
+    base, name = base.replace("\\", "/"), name.replace("\\", "/")
+    parts = [part for part in PurePosixPath(name).parts if part not in ("..", "/")]
+    stated = [Path(os.path.normpath(path)) for path in (here / base / name, here / name)]
+    nearby = [here.joinpath(*parts[at:]) for at in range(len(parts))]
+    inside = [path for path in stated if path.is_relative_to(here)]
+    return next((path for path in (*inside, *nearby[:-1], *stated, *nearby[-1:]) if path.exists()), None)

@@ -1,0 +1,93 @@
+"""PASCAL VOC's layout, which CVAT and LabelMe export too: JPEGImages, SegmentationClass and id lists."""
+
+import re
+from pathlib import Path
+
+from msnet.data.class_files import ClassList, Entry
+from msnet.data.formats.lists import read_list
+from msnet.data.formats.names import meaning
+from msnet.data.formats.pairing import plain_stem
+from msnet.data.formats.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, with_suffix
+from msnet.data.labels import MaskFile
+
+NAMES = (
+    "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike "
+    "person pottedplant sheep sofa train tvmonitor"
+).split()
+CLASSES = ClassList("PASCAL VOC's classes", tuple(Entry(name, value) for value, name in enumerate(NAMES)))
+_ID = re.compile(r"20(0[7-9]|1[0-2])_\d{6}")  # the challenge's own images; anybody may borrow the layout
+
+
+def find(tree: Tree) -> Layout | None:
+    if tree.chosen_images or tree.chosen_masks:
+        return None
+    layout = Layout("VOC")
+    for home in homes(tree):
+        _add_home(tree, home, layout)
+    if layout.pairs and all(_ID.fullmatch(pair.image.stem) for pair in layout.pairs):
+        layout.usual_classes = CLASSES
+    return layout if layout.pairs else None
+
+
+def homes(tree: Tree) -> list[Path]:
+    """The folders that hold a JPEGImages."""
+    found = (parent for folder in tree.folders for parent in (folder, *folder.parents))
+    return sorted(
+        {f.parent for f in found if f.name.lower() == "jpegimages" and f.parent.is_relative_to(tree.root)}
+    )
+
+
+def files_by_id(tree: Tree, home: Path, name: str, *suffixes: str) -> dict[str, Path]:
+    """The files in `home`'s folder `name` (in any letter case), by their path there without the suffix."""
+    files, parts = {}, name.lower().split("/")
+    for folder, contents in tree.folders.items():
+        below = (
+            [part.lower() for part in folder.relative_to(home).parts] if folder.is_relative_to(home) else []
+        )
+        if below[: len(parts)] == parts:
+            for file in with_suffix(contents, *(suffixes or PICTURE_SUFFIXES)):
+                files["/".join([*below[len(parts) :], plain_stem(file)])] = file
+    return files
+
+
+def ids_in(path: Path, known: dict[str, Path]) -> list[str]:
+    """A list's ids. Some lists give the image's path, and the mask's after it."""
+    ids = []
+    for line in read_list(path):
+        first = Path(line.split()[0])
+        forms = (line.casefold(), plain_stem(Path(line)), first.name.casefold(), plain_stem(first))
+        ids.append(next((form for form in forms if form in known), line))
+    return ids
+
+
+def _add_home(tree: Tree, home: Path, layout: Layout) -> None:
+    images = files_by_id(tree, home, "JPEGImages")
+    extra = files_by_id(tree, home, "SegmentationClassAug")  # SBD's masks, as many people keep them
+    masks = extra | (
+        files_by_id(tree, home, "SegmentationClass") or files_by_id(tree, home, "SegmentationClassPNG")
+    )
+    if not masks:
+        return
+    lists = files_by_id(tree, home, "ImageSets/Segmentation", ".txt")
+    listed = {name: ids_in(path, images | masks) for name, path in lists.items()}
+    splits = {name: "train" if name == "trainaug" else meaning(name).split for name in listed}
+    members = [(id_, splits[name], lists[name]) for name in listed if splits[name] for id_ in listed[name]]
+    named = {id_ for id_, _, _ in members}
+    if any(split == "train" for _, split, _ in members):
+        members += [(id_, "train", path) for id_, path in extra.items() if id_ not in named]
+        if spare := sorted(set(masks) - named - set(extra)):
+            layout.findings.decide(f"{len(spare)} masks in no list, such as {masks[spare[0]]}, are left out.")
+    else:
+        # Any list says which photos belong to the set. Without one, they all do.
+        rest = {id_: lists[name] for name in listed for id_ in listed[name]} if listed else images
+        split = "train" if members else tree.place(home / "JPEGImages").split
+        members += [(id_, split, path) for id_, path in (rest | masks).items() if id_ not in named]
+    for (id_, split), source in {(id_, split): source for id_, split, source in members}.items():
+        if id_ in images and id_ in masks:
+            layout.pairs.append(Pair(images[id_], MaskFile(masks[id_]), split))
+        elif id_ in images:
+            layout.unlabelled.append((images[id_], split))
+        elif id_ in masks or split != "test":
+            what = masks.get(id_, f"{id_!r} in {source}")
+            message = f"{what} has no image in {home / 'JPEGImages'}. Add the image, or remove it."
+            layout.findings.fail("label without image", masks.get(id_, source), message)

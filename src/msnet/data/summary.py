@@ -1,0 +1,148 @@
+"""What `msnet check` gives back: a summary as JSON, the class table as CSV, and a contact sheet."""
+
+import csv
+import io
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from msnet import render
+from msnet.classes import IGNORE, ClassTable, to_hex
+from msnet.data.dataset import Dataset, class_pixels
+from msnet.data.problems import Problem
+from msnet.data.sample import Sample, read_labels, read_pixels
+from msnet.errors import DataError, SettingsError
+from msnet.images import Window
+
+_TILES, _ACROSS, _TILE_SIDE, _LINE = 24, 4, 320, 18
+_MOST_SHOWN = 4096  # of a huge image, the middle part of this size
+
+
+def summarise(dataset: Dataset) -> dict[str, Any]:
+    """Plain JSON. A share is a class's part of all labelled pixels."""
+    classes, samples = dataset.classes, dataset.split("all")
+    pixels = class_pixels(samples, classes)
+    images = np.bincount(
+        [row for sample in samples for row in sample.counts], minlength=len(classes)
+    ).tolist()
+    return {
+        "layout": dataset.layout,
+        "pairs": sum(dataset.found.values()),
+        "splits": dataset.found,
+        "classes": [
+            {
+                "name": classes.names[row],
+                "value": classes.values[row],
+                "colour": to_hex(classes.palette[row]),
+                "share": pixels[row] / max(sum(pixels), 1),
+                "pixels": pixels[row],
+                "images": images[row],
+            }
+            for row in range(len(classes))
+        ],
+        "ignored": classes.ignored,
+        "decisions": dataset.decisions,
+        "problems": [asdict(problem) for problem in dataset.problems],
+    }
+
+
+def refusal(path: Path, error: DataError) -> dict[str, Any]:
+    """The summary of a folder in which no pairs could be found."""
+    problem = Problem("unusable folder", str(path), str(error))
+    return summarise(Dataset(path, "none", ClassTable.from_names([], []), {}, [], [problem])) | {
+        "ignored": []
+    }
+
+
+def write_classes(path: Path, dataset: Dataset) -> None:
+    """Write a CSV for the user to edit and give to `--classes`: a line for each value, colour or shape label."""
+    drawn = any(entry.drawn_as for entry in dataset.lines)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["value", "colour", "name", "ignore", *(["drawn_as"] if drawn else [])])
+    for entry in dataset.lines:
+        cells = [entry.value, entry.colour and to_hex(entry.colour), _as_text(entry.name)]
+        writer.writerow(
+            [
+                *cells,
+                {True: "yes", False: "no", None: ""}[entry.ignore],
+                *([_as_text(entry.drawn_as)] if drawn else []),
+            ]
+        )
+    _create(path, text.getvalue().encode("utf-8-sig"))  # with the mark by which Excel knows UTF-8
+
+
+def _as_text(name: str | None) -> str | None:
+    """A spreadsheet would take a name such as "=1+1" for a formula."""
+    return f"'{name}" if name and name[0] in "=+-@" else name
+
+
+def write_sheet(path: Path, dataset: Dataset) -> None:
+    """Write a picture of images under their masks, from every split and with every class if there is room."""
+    classes, samples = dataset.classes, _choose(dataset)
+    tiles = [_tile(sample, classes) for sample in samples]
+    shown = sorted({row for sample in samples for row in sample.counts})
+    step = max(tile.height for tile in tiles) + _LINE + 6
+    legend_top = step * math.ceil(len(tiles) / _ACROSS) + 6
+    height = legend_top + _LINE * math.ceil((len(shown) + 1) / _ACROSS) + 6
+    sheet = Image.new("RGB", (_ACROSS * (_TILE_SIDE + 6) + 6, height), "white")
+    draw = ImageDraw.Draw(sheet)
+    for at, (sample, tile) in enumerate(zip(samples, tiles, strict=True)):
+        left, top = 6 + at % _ACROSS * (_TILE_SIDE + 6), 6 + at // _ACROSS * step
+        sheet.paste(tile, (left, top))
+        draw.text((left, top + tile.height + 1), sample.name[-48:], fill="black", font_size=12)
+    legend = [(f"{classes.names[row][:44]}", classes.palette[row]) for row in shown]
+    for at, (name, colour) in enumerate([*legend, ("ignored (no tint)", "white")]):
+        left, top = 6 + at % _ACROSS * (_TILE_SIDE + 6), legend_top + at // _ACROSS * _LINE
+        draw.rectangle((left, top, left + 13, top + 13), fill=colour, outline="black")
+        draw.text((left + 20, top), name, fill="black", font_size=12)
+    content = io.BytesIO()
+    sheet.save(content, "PNG" if path.suffix.lower() == ".png" else "JPEG", quality=90)
+    _create(path, content.getvalue())
+
+
+def _choose(dataset: Dataset) -> list[Sample]:
+    """The first of each split, the best example of each class from the rarest up, then an even spread."""
+    samples = dataset.split("all")
+    chosen = {group[0].name for group in dataset.splits.values()}
+    pixels = class_pixels(samples, dataset.classes)
+    for row in sorted((row for row, count in enumerate(pixels) if count), key=pixels.__getitem__)[
+        : _TILES // 2
+    ]:
+        chosen.add(max(samples, key=lambda s, row=row: s.counts.get(row, 0) / (s.height * s.width)).name)  # type: ignore[misc]
+    rest = [sample.name for sample in samples if sample.name not in chosen]
+    room = min(_TILES - len(chosen), len(rest))
+    chosen.update(rest[at * len(rest) // room] for at in range(room))
+    return [sample for sample in samples if sample.name in chosen]
+
+
+def _tile(sample: Sample, classes: ClassTable) -> Image.Image:
+    height, width = min(sample.height, _MOST_SHOWN), min(sample.width, _MOST_SHOWN)
+    window = Window((sample.height - height) // 2, (sample.width - width) // 2, height, width)
+    picture, labels = read_pixels(sample, window), read_labels(sample, classes, window)
+    if picture.valid is not None:
+        labels[~picture.valid] = IGNORE
+    ends = () if sample.dtype == "uint8" or not sample.counts else (sample.low, sample.high)
+    tile = Image.fromarray(render.overlay(render.to_rgb(picture.pixels, *ends), labels, classes.colours))
+    scale = _TILE_SIDE / max(height, width)
+    return tile.resize(
+        (max(1, round(width * scale)), max(1, round(height * scale))), Image.Resampling.BILINEAR
+    )
+
+
+def require_new(path: Path, *suffixes: str) -> None:
+    """Checking never changes a file of the user's, so it writes only where there is none."""
+    if path.suffix.lower() not in suffixes:
+        raise SettingsError(f"{path} must end in {' or '.join(suffixes)}.")
+    if path.exists():
+        raise SettingsError(f"{path} exists, and is left as it is. Give another name, or remove it.")
+
+
+def _create(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as file:
+        file.write(content)
