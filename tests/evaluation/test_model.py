@@ -132,7 +132,7 @@ def test_a_mislabelled_area_is_found_where_the_model_is_sure(segmenter, tmp_path
 
     shown = evaluate_samples(sure, samples, details=True).gallery.showcase(1.0)
     assert [example.counts.name for example in shown.suspects + shown.worst] == ["images/002.png"] * 2
-    assert shown.suspects[0].doubted_share == pytest.approx(26 * 26 / (48 * 64), rel=0.03)
+    assert shown.suspects[0].doubt.share == pytest.approx(26 * 26 / (48 * 64), rel=0.03)
     assert evaluate_samples(unsure, samples, details=True).gallery.suspect_count == 0
 
 

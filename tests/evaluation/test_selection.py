@@ -119,5 +119,12 @@ def test_only_the_held_out_blocks_of_a_huge_image_are_scored(run, tmp_path):
     assert select(run, data, "all").trained == 1
 
 
+def test_images_that_an_earlier_run_trained_on_count_as_trained(run, unsplit):
+    data, samples = unsplit
+    remember(run, init=samples[4:5])
+    assert digests(select(run, data).samples) == digests(samples[5:])
+    assert select(run, data, "val").trained == 1
+
+
 def test_a_published_run_cannot_vouch_for_the_images(run, tmp_path):
     assert "cannot be ruled out" in select(run, write_scenes(tmp_path / "data")).description

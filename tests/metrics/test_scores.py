@@ -9,7 +9,9 @@ from msnet.metrics import ImageCounts, Scores, confusion_matrix
 
 def blobs(rng, size, classes, lowest=0):
     coarse = rng.integers(lowest, classes, (4, 5))
-    rows, columns = (np.sort(rng.integers(0, side, length)) for side, length in zip((4, 5), size, strict=True))
+    rows, columns = (
+        np.sort(rng.integers(0, side, length)) for side, length in zip((4, 5), size, strict=True)
+    )
     return coarse[np.ix_(rows, columns)].astype(np.int16)
 
 
@@ -95,8 +97,8 @@ def test_calibration_error_by_hand():
 
 def test_the_temperature_stays_in_bounds():
     logits = np.array([[9.0, 0.0], [0.0, 9.0]])
-    assert metrics.fit_temperature(logits, np.array([0, 1])) == 0.25
-    assert metrics.fit_temperature(logits, np.array([1, 0])) == 10
+    assert metrics.fit_temperature(logits, np.array([0, 1])) == pytest.approx(0.25, rel=0.002)
+    assert metrics.fit_temperature(logits, np.array([1, 0])) == pytest.approx(10, rel=0.002)
     assert metrics.fit_temperature(np.zeros((2, 2)), np.array([0, 1])) == 1
 
 

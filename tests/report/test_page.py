@@ -108,7 +108,7 @@ def test_the_page_stays_small_for_noise_in_many_classes(scored, tmp_path, monkey
         monkeypatch.setattr(example, field, rng.integers(-1, count, (480, 480), np.int16))
     evaluation = evaluation_of([rng.integers(0, 400, (2, 2000)) for _ in range(20)], 400)
     rows = tables.class_rows(evaluation, None)
-    figure = pictures.figure(example, rows, evaluation.classes.colours, twins=True)
+    figure = pictures.figure(example, rows, evaluation.classes.colours, "twins")
     largest = max(map(len, [figure.photo, *figure.panels.values()]))
 
     problems = [Problem("odd", "x", "y" * 5000, fatal=False)] * 20_000

@@ -1,9 +1,11 @@
 """The few images that a report shows, chosen and shrunk during the one pass over the data."""
 
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +20,19 @@ from msnet.metrics import ImageCounts
 from msnet.store import RunConfig
 
 SURE = 0.9  # the confidence from which a disagreement casts doubt on the label
-_LEAST_DOUBTED_SHARE = 0.005
+_DOUBTED_SHARE, _DOUBTED_PIXELS = 0.005, 100
 _DOUBT_PROBES = 256
 _LONG_SIDE = 480
 _SHOWN = {"worst": 4, "typical": 3, "best": 3, "suspects": 5, "improved": 1}
 _POOL = 32  # "typical" is only known at the end, so it is picked from this many random images
+
+
+class Doubt(NamedTuple):
+    """An area labelled as one class, where the model is sure of another."""
+
+    labelled: int
+    predicted: int
+    share: float  # of the image's labelled pixels
 
 
 class Example:
@@ -40,11 +50,17 @@ class Example:
         self.predicted = np.full(size, IGNORE, np.int16)
         self.slave: NDArray[np.int16] | None = None
         self.master_gain = 0  # pixels that the Master has right, less those that the Slave has
-        self.doubts: dict[tuple[int, int], float] = Counter()  # pixels by (label, sure prediction)
+        self._doubts: dict[tuple[int, int], float] = defaultdict(float)  # pixels by (label, sure prediction)
 
-    @property
-    def doubted_share(self) -> float:
-        return sum(self.doubts.values()) / int(self.counts.counts[2].sum())
+    @cached_property
+    def doubt(self) -> Doubt | None:
+        """The largest disagreement that is a fair part of the image, or most of a small object."""
+        index, _, labelled, predicted = self.counts.counts
+        for (given, said), pixels in sorted(self._doubts.items(), key=lambda item: -item[1]):
+            smaller = min(labelled[index == given].sum(), predicted[index == said].sum())
+            if pixels >= min(_DOUBTED_SHARE * labelled.sum(), max(smaller / 2, _DOUBTED_PIXELS)):
+                return Doubt(given, said, pixels / labelled.sum())
+        return None
 
     def add_piece(
         self,
@@ -93,7 +109,7 @@ class Example:
         said, given = prediction.indices[rows, columns], labels[rows, columns]
         sure = chances[np.arange(len(drawn)), said] >= SURE
         for pair, count in Counter(zip(given[sure].tolist(), said[sure].tolist(), strict=True)).items():
-            self.doubts[pair] += count * places.size / len(drawn)
+            self._doubts[pair] += count * places.size / len(drawn)
 
 
 @dataclass(frozen=True)
@@ -111,7 +127,7 @@ class Showcase:
 _ORDERS: dict[str, Callable[[Example], tuple[float, ...]]] = {
     "worst": lambda example: (example.counts.iou,),
     "best": lambda example: (example.counts.labelled_classes < 2, -example.counts.iou),
-    "suspects": lambda example: (-example.doubted_share,),
+    "suspects": lambda example: (-example.doubt.share if example.doubt else 0,),
     "improved": lambda example: (-example.master_gain / int(example.counts.counts[2].sum()),),
     "pool": lambda example: (zlib.crc32(example.counts.name.encode(errors="replace")),),
 }
@@ -126,7 +142,7 @@ class Gallery:
 
     def add(self, example: Example) -> None:
         if example.counts.labelled_classes:
-            self.suspect_count += example.doubted_share >= _LEAST_DOUBTED_SHARE
+            self.suspect_count += example.doubt is not None
             for part in _ORDERS:
                 self._offer(part, [example])
 
@@ -143,7 +159,7 @@ class Gallery:
         best = best[: max(third, len(pool) > 1)]
         typical = [example for example in pool if example.counts.name not in _names(worst + best)]
         typical.sort(key=lambda example: abs(example.counts.iou - median_iou))
-        suspects = [item for item in self._kept["suspects"] if item.doubted_share >= _LEAST_DOUBTED_SHARE]
+        suspects = [item for item in self._kept["suspects"] if item.doubt]
         improved = [item for item in self._kept["improved"] if item.master_gain > 0]
         return Showcase(worst, typical[: _SHOWN["typical"]], best, suspects, improved)
 

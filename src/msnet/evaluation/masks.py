@@ -70,7 +70,7 @@ def score_masks(
         )
     classes = reader.table_with_strays()
     rows = np.arange(len(classes))
-    scores = Scores(tally.matrix[np.ix_(rows, [*rows, -1])], averaging)
+    scores = Scores(tally.matrix[np.ix_(rows, np.append(rows, -1))], averaging)
     return Evaluation(
         classes, scores, tally.boundary[:, rows], tally.sorted_images(), len(samples)
     ), description

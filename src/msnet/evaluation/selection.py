@@ -121,6 +121,9 @@ class _History:
         self.trained, self.held_out, self.tuned = (
             {entry.digest for entry in splits.get(name, ())} for name in ("train", "val", "tuning")
         )
+        self.trained |= {
+            entry.digest for entry in splits.get("init", ())
+        }  # by the run that this one began from
         self._blocks: dict[str, dict[Window, str]] = defaultdict(dict)  # digests, by image
         for entry in [*splits.get("train", ()), *splits.get("val", ())]:
             if entry.window:

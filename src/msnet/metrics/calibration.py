@@ -1,5 +1,6 @@
 """Temperature scaling and expected calibration error (Guo et al., arXiv:1706.04599)."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,21 +21,18 @@ def softmax(logits: NDArray, temperature: float = 1.0) -> NDArray[np.float32]:
 
 def fit_temperature(logits: NDArray, labels: NDArray) -> float:
     """The temperature, from 0.25 to 10, under which (N,) `labels` are likeliest given (N, C) `logits`."""
-    from scipy.optimize import brentq  # slow to import, and most callers never fit
-
     margins = (logits - logits[np.arange(len(labels)), labels, None]).astype(np.float32)
     if not margins.any() or not np.isfinite(margins).all():
         return 1.0
 
-    def slope(temperature: float) -> float:
-        """Of the negative log-likelihood against 1 / temperature, in which it is convex."""
-        return float((softmax(margins, temperature) * margins).sum(dtype=np.float64))
-
-    if slope(_COLDEST) <= 0:
-        return _COLDEST
-    if slope(_HOTTEST) >= 0:
-        return _HOTTEST
-    return float(brentq(slope, _COLDEST, _HOTTEST, xtol=1e-3))
+    # The negative log-likelihood is convex in 1 / temperature, so bisect on the sign of its slope.
+    # Importing scipy's root finder would take longer than these steps do.
+    cold, hot = _COLDEST, _HOTTEST
+    while hot > 1.002 * cold:
+        middle = math.sqrt(cold * hot)
+        too_sure = (softmax(margins, middle) * margins).sum(dtype=np.float64) > 0
+        cold, hot = (middle, hot) if too_sure else (cold, middle)
+    return round(math.sqrt(cold * hot), 3)
 
 
 @dataclass(frozen=True, eq=False)

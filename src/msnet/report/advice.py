@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from msnet.data import Problem
@@ -11,6 +12,7 @@ from msnet.report.tables import GOOD_IOU, RARE_SHARE, ROUGH_IOU, ClassRow, Confu
 from msnet.report.wording import listed, percent, plural
 
 _FEW_IMAGES = 20
+_LONGER = "Raise --time, --steps or --epochs."
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,10 @@ def fixes(
         yield Fix("Check the doubtful labels.", reason, "suspects")
     if problems:
         yield Fix("Look at the data's problems.", f"The checks found {len(problems):,}.", "problems")
-    if evaluation.images < _FEW_IMAGES:
+    if evaluation.images < evaluation.offered:
+        reason = f"The time limit allowed {evaluation.images:,}. Run msnet evaluate with --report."
+        yield Fix(f"Score all {evaluation.offered:,} images.", reason, "scores")
+    elif evaluation.images < _FEW_IMAGES:
         reason = f"Scores from {plural(evaluation.images, 'image')} can move a long way on the next ones."
         yield Fix("Score more images.", reason, "scores")
     if absent := [row for row in rows if row.grade == "absent"]:
@@ -93,14 +98,20 @@ def fixes(
 
 def _training(log: Sequence[Mapping[str, Any]]) -> Iterator[Fix]:
     checks = [row for row in log if row.get("val_miou") is not None]
-    if len(checks) < 2:
+    if len(checks) < 2:  # a short run validates only at its end, so the loss has to tell
+        losses = [row["loss"] for row in log if row.get("loss") is not None]
+        if quarter := len(losses) // 4:
+            before, end = fmean(losses[-2 * quarter : -quarter]), fmean(losses[-quarter:])
+            if end < 0.95 * before:
+                reason = f"The loss was still falling near the end, from {before:.2f} to {end:.2f}. {_LONGER}"
+                yield Fix("Train for longer.", reason, "training")
         return
     last, best = checks[-1], max(checks, key=lambda row: row["val_miou"])
     earlier = [row["val_miou"] for row in checks if row["step"] <= 0.75 * last["step"]]
     if earlier and last["val_miou"] > max(earlier) + 0.01:
         reason = (
             f"Validation mIoU was still rising near the end, from {percent(max(earlier))} to "
-            f"{percent(last['val_miou'])}. Raise --time, --steps or --epochs."
+            f"{percent(last['val_miou'])}. {_LONGER}"
         )
         yield Fix("Train for longer.", reason, "training")
     elif best["val_miou"] > last["val_miou"] + 0.02:
@@ -124,7 +135,7 @@ def _classes(rows: Sequence[ClassRow], confusions: Sequence[Confusion]) -> Itera
         reason = f"Its IoU is {percent(row.iou)}"
         lost = next((each for each in confusions if each.labelled is row), None)
         if row.precision < row.recall:
-            reason += f", and {1 - row.precision:.0%} of what is predicted as it is labelled otherwise"
+            reason += f", and only {row.precision:.0%} of its predicted pixels are right"
         elif lost:
             reason += f", and {lost.of_class:.0%} of it is taken for {listed([lost.predicted])}"
         known = row.training_share >= 0  # NaN where the training pixels were not given

@@ -65,9 +65,10 @@ def _chart(
     if not series:
         return None
     most = np.concatenate(list(series.values())).max(axis=0)
-    x_ticks = _ticks(max(most[0], 5) if x_title == "step" else most[0])
+    x_end = max(most[0], 5) if x_title == "step" else most[0]
+    x_ticks = [tick for tick in _ticks(x_end) if tick <= x_end + 1e-9]
     y_ticks = _ticks(max(most[1], 0.05))
-    scale = np.array([100 / x_ticks[-1], -100 / y_ticks[-1]])
+    scale = np.array([100 / x_end, -100 / y_ticks[-1]])
     return Chart(
         title,
         x_title,

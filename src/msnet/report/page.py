@@ -55,7 +55,7 @@ def write_report(
         baseline=evaluation.scores.baseline(),
         config=config,
         date=datetime.date.today(),
-        description=description,
+        description=description and description.rstrip(". ") + ".",
         verdict=advice.verdict(evaluation, rows, trained),
         fixes=list(advice.fixes(evaluation, rows, confusions, reliability, log, problems)),
         rows=rows,
@@ -80,17 +80,12 @@ def _figures(evaluation: Evaluation, rows: Sequence[tables.ClassRow]) -> dict[st
     if not evaluation.gallery or not ranked:
         return {}
     chosen, colours = evaluation.gallery.showcase(statistics.median(ranked)), evaluation.classes.colours
+    twins = {each.counts.name: each for each in chosen.improved + (chosen.typical or chosen.worst)[:2]}
     parts = {
         "worst": chosen.worst,
         "typical": chosen.typical,
         "best": chosen.best,
         "suspects": chosen.suspects,
+        "twins": [each for each in twins.values() if each.slave is not None],
     }
-    figures = {
-        part: [pictures.figure(each, rows, colours) for each in shown] for part, shown in parts.items()
-    }
-    twins = {each.counts.name: each for each in chosen.improved + (chosen.typical or chosen.worst)[:2]}
-    figures["twins"] = [
-        pictures.figure(each, rows, colours, twins=True) for each in twins.values() if each.slave is not None
-    ]
-    return figures
+    return {part: [pictures.figure(each, rows, colours, part) for each in parts[part]] for part in parts}

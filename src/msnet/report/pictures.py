@@ -31,17 +31,18 @@ class Figure:
     doubt: tuple[ClassRow, ClassRow, float] | None  # labelled, predicted, share of the labelled pixels
 
 
-def figure(example: Example, rows: Sequence[ClassRow], colours: NDArray, *, twins: bool = False) -> Figure:
-    """Labels, prediction and errors; with `twins`, the Slave and the Master and where they differ."""
-    labels, predicted = example.labels, example.predicted
+def figure(example: Example, rows: Sequence[ClassRow], colours: NDArray, part: str) -> Figure:
+    """Labels, prediction and errors; for the parts "suspects" and "twins", what they set out to show."""
+    labels, predicted, doubt = example.labels, example.predicted, example.doubt
     wrong = predicted != labels
-    if twins and example.slave is not None:
+    maps = {"Labels": labels, "Prediction": predicted}
+    last, marks = "Errors", wrong.astype(int)
+    if part == "suspects" and doubt:
+        last, marks = "In doubt", marks * (labels == doubt.labelled) * (predicted == doubt.predicted)
+    elif part == "twins" and example.slave is not None:
         slave_wrong = example.slave != labels
         maps = {"Labels": labels, "Slave": example.slave, "Master": predicted}
         last, marks = "Changes", (wrong & ~slave_wrong) + 2 * (slave_wrong & ~wrong)
-    else:
-        maps = {"Labels": labels, "Prediction": predicted}
-        last, marks = "Errors", wrong.astype(int)
     panels = {title: _mask(indices, colours) for title, indices in maps.items()}
     panels[last] = _mask(np.where(labels < 0, -1, marks), _MARKS)
 
@@ -49,10 +50,6 @@ def figure(example: Example, rows: Sequence[ClassRow], colours: NDArray, *, twin
     areas = np.bincount(shown, minlength=len(rows))
     legend = [rows[index] for index in np.argsort(-areas)[:_LEGEND_CLASSES] if areas[index]]
     _, hits, labelled, _ = example.counts.counts.sum(axis=1)
-    doubt = None
-    if example.doubts:
-        (given, said), pixels = max(example.doubts.items(), key=lambda item: item[1])
-        doubt = (rows[given], rows[said], pixels / labelled)
     photo = Image.fromarray(example.photo)
     return Figure(
         example.counts.name,
@@ -62,7 +59,7 @@ def figure(example: Example, rows: Sequence[ClassRow], colours: NDArray, *, twin
         photo.size,
         panels,
         legend,
-        doubt,
+        doubt and (rows[doubt.labelled], rows[doubt.predicted], doubt.share),
     )
 
 
