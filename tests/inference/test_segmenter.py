@@ -155,6 +155,9 @@ def test_crf_whole_and_in_blocks(tmp_path, monkeypatch):
     [(_, _, refined)] = segmenter.stream(tmp_path / "a.tif", crf=True)
     assert np.array_equal(refined.indices, expected.argmax(0)) and refined.crf_seconds > 0
     np.testing.assert_allclose(refined.probabilities, expected, atol=1e-5)
+    assert np.array_equal(refined.with_crf(msnet.crf.NO_CHANGE).indices, plain.indices)
+    published = msnet.crf.refine(pixels, plain.probabilities).argmax(0)
+    assert np.array_equal(refined.with_crf(msnet.crf.CRFSettings()).indices, published)
     monkeypatch.setattr(prediction, "_CRF_VALUES", 35 * 100**2)
     changed = (refined.indices != plain.indices).mean()
     assert (segmenter.predict(pixels, crf=True).indices != refined.indices).mean() < changed / 5

@@ -91,7 +91,7 @@ class PillowReader:
             pixels = self._decode_deep() if self._deep else pixels_of(image)
         return with_validity(upright(pixels, self._orientation))
 
-    def _decode_deep(self) -> NDArray[np.uint16]:
+    def _decode_deep(self) -> NDArray[Any]:
         """Pillow keeps the high byte of a 16-bit colour PNG; told that it is little-endian, the low one."""
 
         def unpack(raw_mode: str) -> NDArray[np.uint16]:

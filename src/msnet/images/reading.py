@@ -100,5 +100,5 @@ def as_picture(image: ImageLike) -> Picture:
         )
     if pixels.dtype == np.bool_:
         pixels = pixels.astype(np.uint8) * 255
-    valid = ~np.atleast_3d(np.ma.getmaskarray(image)).all(axis=2) if np.ma.isMaskedArray(image) else None
+    valid: Any = ~np.atleast_3d(np.ma.getmaskarray(image)).all(axis=2) if np.ma.isMaskedArray(image) else None
     return with_validity(np.atleast_3d(pixels).astype(pixels.dtype.newbyteorder("="), copy=False), valid)

@@ -28,7 +28,7 @@ class Taps(NamedTuple):
     index: NDArray[np.int32]  # type: ignore[assignment]
     weight: NDArray[np.float32]
 
-    def scaled(self, weights: NDArray[np.float32]) -> "Taps":
+    def scaled(self, weights: NDArray[Any]) -> "Taps":
         return Taps(self.index, self.weight * weights[:, None])
 
     def flipped(self) -> "Taps":
@@ -102,6 +102,7 @@ class Blend:
     def __init__(self, layers: Sequence[Layer]) -> None:
         self._layers = layers
         self.classes = layers[0].logits.shape[2]
+        self.nbytes = sum(layer.logits.nbytes for layer in layers)
         self._pixels_at_once = max(1, _VALUES_AT_ONCE // (self.classes + 24))  # 24: a pixel's taps
 
     def at(self, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[np.float32]:

@@ -1,7 +1,8 @@
 """What is written for one image: its mask, and on request an overlay and a confidence map."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from msnet.inference.prediction import Prediction
 from msnet.inference.source import Source
 
 _SAMPLES_PER_SIDE = 48
+_PART_SIDE = 1024
 
 
 class Piece(NamedTuple):
@@ -45,6 +47,15 @@ class Piece(NamedTuple):
             mean = chances.mean() if len(chances) else 1.0
         return cls(window, picture, indices, levels, float(mean))
 
+    def parts(self) -> Iterator["Piece"]:
+        """Smaller pieces, since numpy widens indices to 8 bytes a pixel to look them up or count them."""
+        for part in images.windows(self.window.height, self.window.width, _PART_SIDE):
+            levels = None if self.confidence is None else self.confidence[part.slices]
+            window = part.shifted(self.window.top, self.window.left)
+            yield Piece(
+                window, self.picture.crop(part), self.indices[part.slices], levels, self.mean_confidence
+            )
+
 
 def write_outputs(
     job: Job,
@@ -67,14 +78,14 @@ def write_outputs(
     counts, certainty = np.zeros(len(classes), np.int64), 0.0
     with ExitStack() as stack:
 
-        def start(path: Any, recorded: dict[str, Any], dtype: Any, **options: Any) -> images.Put:
+        def start(path: Path, recorded: dict[str, Any], dtype: Any, **options: Any) -> images.Put:
             scratch = stack.enter_context(ledger.writing(path, recorded))
             return stack.enter_context(images.writing(scratch, job.image, source.info, dtype, **options))
 
         put_mask = start(job.mask, facts, values.dtype, palette=palette, nodata=int(values[IGNORE]))
         put_overlay = start(job.overlay, {"key": key}, np.uint8, bands=3) if overlay else None
         put_confidence = start(job.confidence, {"key": key}, np.uint8) if confidence else None
-        for piece in pieces:
+        for piece in (part for whole in pieces for part in whole.parts()):
             put_mask(piece.window, values.take(piece.indices))
             if put_overlay:
                 put_overlay(

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from msnet import crf
+from msnet.errors import SettingsError
 from msnet.images import Window, mask_dtype
 from msnet.inference.layers import Blend, contains
 from msnet.inference.sheet import Pieces, grown
@@ -99,6 +100,18 @@ class Prediction:
         """`confidence` at n pixels, without computing the rest."""
         chances = torch.from_numpy(self.logits_at(rows, columns) / self._config.temperature).softmax(dim=1)
         return chances.numpy()[np.arange(len(rows)), self.indices[rows, columns]]
+
+    def with_crf(self, settings: crf.CRFSettings) -> "Prediction":
+        """The same logits under other CRF settings, without running the model again."""
+        if self._refiner is None:
+            raise SettingsError("Only a prediction that the CRF refined can be refined with other settings.")
+        refiner = None if settings.changes_nothing else self._refiner._replace(settings=settings)
+        return Prediction(self._config, self._window, self._pieces, refiner)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the coarse logits behind it."""
+        return sum(master.nbytes for _, master, _ in self._pieces())
 
     def _at(self, part: Window) -> tuple[slice, slice]:
         return part.within(self._window).slices

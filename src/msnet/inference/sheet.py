@@ -104,7 +104,8 @@ class Sheet:
         """Forget the tiles that no later piece needs. Past the budget, forget those needed last too."""
         right = Window(piece.top, piece.left + piece.width, piece.height, region.width).overlap(region)
         below = Window(piece.top + piece.height, region.left, region.height, region.width).overlap(region)
-        kept, room = {}, _LOGIT_BYTES
+        kept: dict[Window, Tile] = {}
+        room = _LOGIT_BYTES
         for later in filter(None, (right, below)):
             for place, tile in self._kept.items():
                 if (
