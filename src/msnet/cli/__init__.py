@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, Parameter
 
+from msnet.cli.ablate import ablate
 from msnet.cli.data import check, download
 from msnet.cli.evaluate import evaluate, score
 from msnet.cli.export import export
@@ -33,6 +34,7 @@ app.command(predict)
 app.command(check)
 app.command(download)
 app.command(export)
+app.command(ablate)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

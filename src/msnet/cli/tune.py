@@ -1,0 +1,106 @@
+"""`msnet tune-crf`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Literal
+
+from msnet.cli.options import DataFlags
+
+if TYPE_CHECKING:
+    from msnet.tuning import Tuning
+
+_NO_FLAGS = DataFlags()
+_EXIT_SECONDS = 2  # Python takes about this long to unload torch
+
+
+def tune_crf(
+    run: Path,
+    data: Path,
+    /,
+    *,
+    time: str = "2m",
+    split: str | None = None,
+    device: str = "auto",
+    precision: Literal["auto", "fp32", "bf16"] = "auto",
+    flags: DataFlags = _NO_FLAGS,
+) -> None:
+    """Find the dense CRF's settings for a run, measure their gain, and store them for --crf.
+
+    Parameters
+    ----------
+    run
+        A run folder.
+    data
+        The folder that the run trained on, or another folder of labelled images.
+    time
+        Budget for the whole command, such as 30s or 10m. More time brings in more images.
+    split
+        The split to tune on. By default the validation images, or all of a new folder with no splits.
+    device
+        auto, cpu, mps, cuda or cuda:N.
+    precision
+        The type that the model computes in. auto takes bf16 where the hardware has it.
+    """
+    from msnet.settings import parse_duration
+
+    end = monotonic() + parse_duration(time) - _EXIT_SECONDS
+
+    from msnet import tuning
+
+    result = tuning.tune_crf(
+        run, data, flags.options(), seconds=end - monotonic(), split=split, device=device, precision=precision
+    )
+    _show_scores(result)
+    print(f"\n{_verdict(result)}")
+
+
+def _show_scores(result: "Tuning") -> None:
+    import numpy as np
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from msnet.metrics import Scores, boundary_iou, mean_of_defined
+
+    def cells(before: float, after: float) -> list[str]:
+        texts = f"{100 * before:.2f}", f"{100 * after:.2f}", f"{100 * (after - before):+.2f}"
+        return ["-" if "nan" in text else text for text in texts]
+
+    titles = ("IoU", "with CRF", "gain", "Boundary", "with CRF", "gain")
+    columns = (Column(title, justify="right") for title in titles)
+    table = Table(Column("Class", overflow="fold"), *columns, box=None, pad_edge=False)
+    scores = [Scores(tally.matrix) for tally in (result.before, result.after)]
+    iou = np.stack([each.iou for each in scores])
+    boundary = np.stack([boundary_iou(tally.boundary) for tally in (result.before, result.after)])
+    for row in np.flatnonzero(~np.isnan(iou).all(axis=0)):
+        name = "".join(letter if letter.isprintable() else " " for letter in result.classes.names[row])
+        table.add_row(name, *cells(*iou[:, row]), *cells(*boundary[:, row]))
+    table.add_row()
+    table.add_row("Mean", *cells(*map(mean_of_defined, iou)), *cells(*map(mean_of_defined, boundary)))
+    table.add_row("Pixel accuracy", *cells(*(each.pixel_accuracy for each in scores)))
+    # Class names are the user's text: no markup or emoji codes are read from them.
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def _verdict(result: "Tuning") -> str:
+    from msnet.evaluation.selection import count
+    from msnet.tuning import LEAST_GAIN
+
+    searched, measured = (count(len(samples), samples) for samples in (result.searched, result.measured))
+    best = ", ".join(f"{name}={value:g}" for name, value in asdict(result.best).items())
+    lines = [
+        f"Settings tried: {result.tried}, on {searched}. The scores above are from {measured} that the "
+        "search did not see.",
+        f"Best: {best}",
+    ]
+    if result.helps:
+        lines.append(
+            f"The CRF gains {100 * result.gain:.2f} points of mIoU, and takes {result.crf_seconds:.1f} s per "
+            "megapixel. Stored these settings: add --crf to predict or evaluate."
+        )
+    else:
+        lines.append(
+            f"The CRF does not help here: it does not gain {100 * LEAST_GAIN:g} points of mIoU on the "
+            "labelled classes. Stored settings that change nothing, so --crf gives the model's own labels."
+        )
+    return "\n".join(lines)

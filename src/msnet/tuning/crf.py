@@ -1,0 +1,181 @@
+"""Tuning a run's CRF in a time budget: search on half of the validation images, measure on the rest."""
+
+import functools
+import os
+import time
+import timeit
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msnet import inference, metrics, store
+from msnet.classes import ClassTable
+from msnet.crf import NO_CHANGE, CRFSettings, refine
+from msnet.data import DataOptions, Sample, read_labels
+from msnet.errors import RunError
+from msnet.evaluation.tally import Tally, without_nodata
+from msnet.images import Window
+from msnet.inference import Prediction, Segmenter
+from msnet.metrics import Scores
+from msnet.progress import bar
+from msnet.tuning.images import halves, parts, validation_images
+from msnet.tuning.search import STARTS, Matrix, Search, Trial, labelled_iou
+
+LEAST_GAIN = 0.001  # of mIoU; less is noise, and not worth the CRF's time
+_SEARCH_SHARE = 0.7  # of the budget; more where measuring needs less
+_ROUNDS = 20  # the search keeps as many images as it can refine this many times
+_FEWEST_PARTS = 6  # where time is short, images are cut small enough for each half to get this many
+_HELD_BYTES = 2**30  # of logits, pictures and labels that the search keeps
+_SMALLEST_PART, _SEARCH_PART, _MEASURED_PART = 2**16, 400_000, 2**22  # pixels
+_DEFAULTS = DataOptions()
+
+Seen = tuple[Sample, ...]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The best settings found, and their scores on images that the search did not see."""
+
+    classes: ClassTable
+    best: CRFSettings
+    tried: int  # how many settings
+    searched: Seen
+    measured: Seen
+    before: Tally
+    after: Tally
+    crf_seconds: float  # for each megapixel
+
+    @property
+    def gain(self) -> float:
+        return Scores(self.after.matrix).miou - Scores(self.before.matrix).miou
+
+    @property
+    def helps(self) -> bool:
+        """Whether the labelled classes gain: mIoU alone also rises when an absent class leaves its mean."""
+        labelled = labelled_iou(self.after.matrix) - labelled_iou(self.before.matrix)
+        return min(self.gain, labelled) >= LEAST_GAIN
+
+    @property
+    def stored(self) -> CRFSettings:
+        return self.best if self.helps else NO_CHANGE
+
+
+def tune_crf(
+    run: str | os.PathLike[str],
+    data: str | os.PathLike[str],
+    options: DataOptions = _DEFAULTS,
+    *,
+    seconds: float = 120,
+    split: str | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> Tuning:
+    """Search CRF settings for `run` on the validation images of `data`, and store them with the run.
+
+    `seconds` covers everything, but one image of each half is always run.
+    """
+    end = time.monotonic() + seconds
+    if not Path(run).expanduser().exists():
+        raise RunError(
+            f"There is no run folder {run}. To tune a model from the hub, download it to a folder."
+        )
+    folder = store.find_run(os.fspath(run))
+    if not os.access(folder, os.W_OK):
+        raise RunError(f"{folder} is read-only, so the settings could not be stored. Tune a copy of it.")
+    segmenter = inference.load(folder, device=device, precision=precision)
+    for_search, for_measuring = halves(validation_images(folder, Path(data), options, split))
+
+    started = time.monotonic()
+    with bar("Tuning the CRF", max(end - started, 1)) as progress:
+        tuner = _Tuner(segmenter, end, lambda: progress.update(time.monotonic() - started))
+        best, tried, searched = tuner.search(for_search, sum(s.height * s.width for s in for_measuring))
+        tuning = Tuning(segmenter.classes, best, tried, searched, *tuner.measure(for_measuring, best))
+
+    # The record first, and with earlier ones: a crash must not leave settings whose images are unknown.
+    seen = [store.Entry(sample.name, sample.digest, sample.window) for sample in searched]
+    store.write_split(folder, "tuning", dict.fromkeys([*store.read_splits(folder).get("tuning", ()), *seen]))
+    store.write_config(folder, replace(store.read_config(folder), crf=asdict(tuning.stored)))
+    return tuning
+
+
+class _Tuner:
+    """Both halves of the work. All refining goes through the Segmenter, just as --crf does."""
+
+    def __init__(self, segmenter: Segmenter, end: float, tick: Callable[[], None]) -> None:
+        self._segmenter, self._end, self._tick = segmenter, end, tick
+        self._classes = segmenter.classes
+        self._rate = _crf_seconds_per_pixel(len(self._classes))  # later, of the model and the CRF together
+
+    def search(self, samples: Sequence[Sample], pixels_to_measure: int) -> tuple[CRFSettings, int, Seen]:
+        """The best settings, how many were tried, and the samples that the search saw."""
+        started = time.monotonic()
+        seconds = _SEARCH_SHARE * (self._end - started)
+        size = _clamp(seconds / (_ROUNDS * _FEWEST_PARTS * self._rate), _SEARCH_PART)
+        trials: list[Trial] = []
+        first, seen = [], {}
+        held, pixels, round_seconds = 0, 0, 0.0
+        for done, (sample, part) in enumerate(parts(samples, self._classes, size), 1):
+            seen[sample] = True
+            for _, labels, prediction in self._predict(part, STARTS[0]):
+                trials.append(functools.partial(_trial, labels, prediction, len(self._classes)))
+                first.append(metrics.confusion_matrix(labels, prediction.indices, len(self._classes)))
+                picture = 2 * labels.size * part.bands * np.dtype(part.dtype).itemsize  # with its margin
+                held += prediction.nbytes + picture + 2 * labels.nbytes + first[-1].nbytes
+                pixels += labels.size
+                round_seconds += prediction.crf_seconds
+            spent = time.monotonic() - started
+            if held > _HELD_BYTES or (spent + _ROUNDS * round_seconds) * (1 + 1 / done) > seconds:
+                break
+        self._rate = spent / pixels
+        search = Search(trials, first, max(started + seconds, self._end - 2 * self._rate * pixels_to_measure))
+        return search.run(self._tick), len(search.tried), tuple(seen)
+
+    def measure(self, samples: Sequence[Sample], settings: CRFSettings) -> tuple[Seen, Tally, Tally, float]:
+        """The samples that time allowed, their counts before and after, and CRF seconds per megapixel."""
+        started = time.monotonic()
+        size = _clamp((self._end - started) / (_FEWEST_PARTS * self._rate), _MEASURED_PART)
+        before, after = Tally(len(self._classes)), Tally(len(self._classes))
+        seen, pixels, crf_seconds = {}, 0, 0.0
+        for sample, part in parts(samples, self._classes, size):
+            now = time.monotonic()
+            if pixels and now + (now - started) * part.height * part.width / pixels > self._end:
+                break
+            seen[sample] = True
+            for piece, labels, prediction in self._predict(part, settings):
+                before.add_piece(part, piece, labels, prediction.with_crf(NO_CHANGE).indices)
+                after.add_piece(part, piece, labels, prediction.indices)
+                pixels += labels.size
+                crf_seconds += prediction.crf_seconds
+            before.end_image(part)
+            after.end_image(part)
+        return tuple(seen), before, after, crf_seconds / pixels * 1e6
+
+    def _predict(
+        self, part: Sample, settings: CRFSettings
+    ) -> Iterator[tuple[Window, NDArray[np.int16], Prediction]]:
+        """The pieces of `part`, each with its place in it, its labels and its refined prediction."""
+        self._segmenter.config = replace(self._segmenter.config, crf=asdict(settings))
+        top, left = part.window[:2] if part.window else (0, 0)
+        labels = read_labels(part, self._classes)
+        for place, picture, prediction in self._segmenter.stream(part.image, part.window, crf=True):
+            piece = place.shifted(-top, -left)
+            yield piece, without_nodata(labels[piece.slices], picture.valid), prediction
+            self._tick()
+
+
+def _trial(labels: NDArray[np.int16], prediction: Prediction, classes: int, settings: CRFSettings) -> Matrix:
+    return metrics.confusion_matrix(labels, prediction.with_crf(settings).indices, classes)
+
+
+def _clamp(pixels: float, most: int) -> float:
+    return min(max(pixels, _SMALLEST_PART), most)
+
+
+def _crf_seconds_per_pixel(classes: int) -> float:
+    """A rough figure, from noise. The first call also compiles the CRF, which must not count as its cost."""
+    image = np.random.default_rng(0).integers(0, 64, (128, 128, 3), np.uint8)
+    probabilities = np.full((classes, 128, 128), 1 / classes, np.float32)
+    return min(timeit.repeat(lambda: refine(image, probabilities, STARTS[0]), number=1, repeat=2)) / 128**2

@@ -1,0 +1,78 @@
+"""Which validation images the search may see, and cutting large ones into parts that it can afford."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from msnet.classes import ClassTable
+from msnet.data import DataOptions, Sample
+from msnet.data.duplicates import augmented_names, groups_of, look_alikes, same_pixels
+from msnet.data.sample import blocks_of
+from msnet.errors import DataError
+from msnet.evaluation import select_samples
+from msnet.images import Window
+
+
+def validation_images(run: Path, data: Path, options: DataOptions, split: str | None) -> list[Sample]:
+    """The labelled images of `data` to tune on: never training images, nor test images unless asked for."""
+    chosen = select_samples(run, data, options, split)
+    fix = "Give a folder of other labelled images, or name another split with --split."
+    if chosen.trained:
+        raise DataError(
+            f"The model trained on {chosen.trained:,} of these images, and makes fewer mistakes on them than "
+            f"on new ones, so they would mislead the search. {fix}"
+        )
+    test = {sample.name for sample in chosen.dataset.splits.get("test", ())}
+    if split is None and any(sample.name in test for sample in chosen.samples):
+        raise DataError(f"{data} has no validation images, and tuning would spoil its test split. {fix}")
+    return [sample for sample in chosen.samples if sample.counts]
+
+
+def halves(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
+    """(for the search, for measuring its gain), each shuffled. Copies of a picture stay on one side."""
+    samples = sorted(samples, key=lambda sample: (sample.digest, sample.name))
+    exact = list(same_pixels(samples))
+    groups = groups_of(len(samples), [*exact, *augmented_names(samples), *look_alikes(samples)])
+    if len(groups) < 2 or 3 * max(map(len, groups)) > 2 * len(samples):
+        groups = groups_of(len(samples), exact)  # a fixed camera's pictures can all look alike
+    if len(groups) < 2:
+        raise DataError(
+            f"Tuning needs two different labelled validation images, one to search on and one to measure "
+            f"the gain on, and found {len(groups)}. Give a folder of more images that the model has not seen."
+        )
+    shuffler = random.Random(0)
+    sides: tuple[list[Sample], list[Sample]] = ([], [])
+    for group in sorted(shuffler.sample(groups, len(groups)), key=len, reverse=True):
+        min(sides, key=len).extend(samples[at] for at in group)
+    for side in sides:
+        shuffler.shuffle(side)
+    return sides
+
+
+def parts(samples: Sequence[Sample], classes: ClassTable, pixels: float) -> Iterator[tuple[Sample, Sample]]:
+    """(sample, labelled part of it) for parts of at most `pixels`; one of every sample before any second."""
+    shuffler, waiting = random.Random(0), []
+    for sample in samples:
+        grid = _grid(sample.window or Window(0, 0, sample.height, sample.width), pixels)
+        blocks = [sample] if len(grid) == 1 else blocks_of(sample, classes, shuffler.sample(grid, len(grid)))
+        for turn, block in enumerate(block for block in blocks if block.counts):
+            if turn:
+                waiting.append((turn, sample, block))
+            else:
+                yield sample, block
+    for _, sample, block in sorted(waiting, key=lambda entry: entry[0]):
+        yield sample, block
+
+
+def _grid(whole: Window, pixels: float) -> list[Window]:
+    if whole.height * whole.width <= pixels:
+        return [whole]
+    down = max(1, round(whole.height / math.sqrt(pixels)))
+    across = math.ceil(whole.width / (pixels // math.ceil(whole.height / down)))
+    rows, columns = (
+        [start + length * at // count for at in range(count + 1)]
+        for start, length, count in ((whole.top, whole.height, down), (whole.left, whole.width, across))
+    )
+    return [Window(t, x, b - t, r - x) for t, b in pairwise(rows) for x, r in pairwise(columns)]
