@@ -9,6 +9,7 @@ from msnet.models import build_model, find_spec
 from msnet.preprocessing import Preprocessing
 from msnet.store import RunConfig, save_model
 
+TOY_BACKBONE = "test_resnet"  # timm keeps a few very small nets for tests
 TOY_ARCHITECTURE = {
     "slave_width": 16,
     "slave_heads": 2,

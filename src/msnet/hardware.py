@@ -69,12 +69,17 @@ def limit_threads() -> None:
         torch.set_num_threads(cpu_count())
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse tensor-sized blocks. It would return each to the kernel, and fault it in again."""
+def keep_freed_memory(*, huge: bool = False) -> None:
+    """Have glibc reuse freed blocks. It would return each to the kernel, and fault it in again.
+
+    That holds for blocks up to 32 MB, or with `huge` for all, which halves the time of a VGG step.
+    """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
-        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
+        trim_threshold, mmap_threshold, mmap_max = -1, -3, -4  # from malloc.h
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, -1 if huge else 256 << 20)
+        mallopt(mmap_max, 0 if huge else 65536)
 
 
 def shared_memory_bytes() -> float:

@@ -42,15 +42,16 @@ class LinkedNet(nn.Module):
         self, blocks: Iterable[Block], N: int = 0, P: int = 0, slave: Mapping[int, int] | None = None
     ) -> None:
         super().__init__()
+        blocks = list(blocks)
         self.blocks: Any = nn.ModuleList(blocks)
         self.U: Any = nn.ModuleList()  # U[L][str(l)]
         self.W: Any = nn.ModuleList()
         slave = slave or {}
-        for L, block in enumerate(self.blocks):
+        for L, block in enumerate(blocks):
             above = [l for l in slave if L <= l < L + P]
             below = range(max(L - N + 1, 0), L + 1)
             self.U.append(_links({l: slave[l] for l in above}, block.x))
-            self.W.append(_links({l: self.blocks[l].x.channels for l in below}, block.y))
+            self.W.append(_links({l: blocks[l].x.channels for l in below}, block.y))
 
     def forward(self, image: Tensor, slave_y: Mapping[int, Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         """Every x and every y. The image's sides are multiples of the last stride, so sizes divide."""

@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
 
 def read_splits(run: Path) -> dict[str, list[Entry]]:
-    """The images of "train", of "val", and of "tuning" once a CRF is tuned. A published run has none."""
+    """The images of "train" and "val", of "init" (an earlier run's training) and of the CRF's "tuning"."""
     path = Path(run) / SPLITS
     if not path.is_file():
         return {}

@@ -98,6 +98,7 @@ def begin(out: Path, source: dict[str, Any], splits: dict[str, list[store.Entry]
     write_text(out / SOURCE, json.dumps(source) + "\n")
     for name in (SCRATCH, _TENSORBOARD):
         shutil.rmtree(out / name, ignore_errors=True)
+    (out / store.SPLITS).unlink(missing_ok=True)
     for name, entries in splits.items():
         store.write_split(out, name, entries)
 

@@ -27,6 +27,13 @@ class Learner:
         self.device, self.dtype, self.micro_batch = device, dtype, micro_batch
         self.optimiser = make_optimiser(self.model, self.recipe)
         self.parameters = [p for group in self.optimiser.param_groups for p in group["params"]]
+        # Clipped apart, so that the Master's gradient has no say in the Slave's step.
+        trained = [
+            (name.startswith("master."), p) for name, p in self.model.named_parameters() if p.requires_grad
+        ]
+        self._nets = [
+            [p for master, p in trained if master == side] for side in sorted({m for m, _ in trained})
+        ]
         own = list(distributed.shard(range(self.recipe.batch_size)))
         # A process with no slot of its own still has to take part: it runs slot 0, and that counts for nothing.
         self.slots, self._counts = own or [0], bool(own)
@@ -46,8 +53,8 @@ class Learner:
         tally = self._gradients(batch, step, statistics)
         if distributed.active():
             dist.all_reduce(tally)
-        norm = nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None])
-        if not math.isfinite(norm + tally.sum()):
+        norms = [nn.utils.get_total_norm([p.grad for p in net if p.grad is not None]) for net in self._nets]
+        if not math.isfinite(sum(norms) + tally.sum()):
             self._restore(statistics)
             self._skipped += 1
             if self._skipped >= _MOST_SKIPPED_IN_A_ROW:
@@ -57,8 +64,9 @@ class Learner:
                 )
             return None
         self._skipped = 0
-        if 0 < self.recipe.clip < norm:
-            nn.utils.clip_grads_with_norm_(self.parameters, self.recipe.clip, norm)
+        for net, norm in zip(self._nets, norms, strict=True):
+            if 0 < self.recipe.clip < norm:
+                nn.utils.clip_grads_with_norm_(net, self.recipe.clip, norm)
         for group in self.optimiser.param_groups:
             group["lr"] = rate * group["factor"]
         self.optimiser.step()

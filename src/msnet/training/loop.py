@@ -176,12 +176,16 @@ class Loop:
             "iou": [None if iou != iou else float(iou) for iou in scores.iou],  # NaN is not JSON
             "images": evaluation.images,
         }
+        taken = {
+            "steps_taken": self.state.step,
+            "seconds_taken": round(self._clock(), 1),
+            "step_kept": self.state.best.get("step", self.state.step),
+        }
         config = dataclasses.replace(
             self.config,
             temperature=evaluation.temperature if held_out else 1.0,
             scores=summary if held_out else {},
-            settings=self.config.settings
-            | {"steps_taken": self.state.step, "step_kept": self.state.best.get("step", self.state.step)},
+            settings=self.config.settings | taken,
         )
         if held_out and not self._checked:
             self._log.write(val_miou=float(scores.miou))
@@ -196,17 +200,18 @@ class Loop:
     def _save(self, evaluation: Evaluation, config: RunConfig) -> None:
         splits = self.splits
         pool = splits.val or splits.train
-        whole = self._final == list(pool)
-        description = "" if whole else "As much as the training budget allowed of "
-        description += f"the {len(pool)} {'validation' if splits.val else 'training'} images"
+        description = f"The {len(pool)} training images"
         if splits.val:
-            description += f", which also set the temperature{' and chose the model' if self.best else ''}"
+            also = "fitted the temperature" + (" and chose the model" if self.best else "")
+            description = f"The {len(pool)} validation images, which also {also}, so the scores may lean high"
+        if not set(map(id, self._final)) <= set(map(id, pool)):
+            description += ". Of large images, only the middle was scored"
         try:
             write_report(
                 self.out / folder.REPORT,
-                evaluation,
+                dataclasses.replace(evaluation, offered=len(pool)),
                 config,
-                description=description[0].upper() + description[1:],
+                description=description + ".",
                 log=store.read_log(self.out),
                 problems=splits.dataset.problems,
                 class_pixels=class_pixels(splits.train, config.classes),

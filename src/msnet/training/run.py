@@ -84,9 +84,10 @@ def _train(request: Request, device: torch.device) -> Segmenter:
     views = Views(
         splits.train, config.classes, config.preprocessing, recipe, multiple=model.multiple, scratch=scratch
     )
-    objective = Objective(model, recipe, torch.from_numpy(views.shares).float()).to(device)
-    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    objective = Objective(model, recipe, torch.from_numpy(views.shares).float())
+    objective.to(device, memory_format=torch.channels_last)
     torch.backends.cudnn.benchmark = True
+    hardware.keep_freed_memory(huge=recipe.recipe == "paper" and device.type == "cpu")
     # The paper's batch of 20 whole images is accumulated: on a CPU, more at once only costs memory.
     at_once = recipe.batch_size if recipe.recipe == "practical" or device.type != "cpu" else 4
     learner = Learner(objective, device, dtype, settings.micro_batch or at_once)
@@ -138,6 +139,9 @@ def _begin(request: Request, device: torch.device) -> tuple[SegmentationModel, R
         name: [Entry(sample.name, sample.digest, sample.window) for sample in samples]
         for name, samples in (("train", splits.train), ("val", splits.val))
     }
+    if request.init:  # so that a score on these images can say that the model has seen them
+        earlier = store.read_splits(store.find_run(request.init))
+        entries["init"] = earlier.get("train", []) + earlier.get("init", [])
     distributed.on_main(lambda: folder.begin(request.out, source, entries))
     validation = dataclasses.asdict(plan_validation(recipe, preprocessing.size, pass_seconds))
     seconds = time.monotonic() - sum(download_seconds) - began

@@ -43,7 +43,7 @@ def survey(samples: Sequence[Sample], classes: ClassTable) -> Survey:
                 half += np.bincount(part[part != IGNORE], minlength=len(classes))
     # The lower quartile over images, so that one speck in one mask does not set the scale.
     quartiles = [np.quantile(found, 0.25, axis=0) for found in widths.values()]
-    thinnest, thinnest_share = np.min(quartiles or [(np.inf, np.inf)], axis=0)
+    thinnest, thinnest_share = np.min([*quartiles, np.full(2, np.inf)], axis=0)
 
     sides = np.sort([(sample.height, sample.width) for sample in samples], axis=1)
     long_side = int(np.median(sides[:, 1]))
@@ -110,6 +110,13 @@ def value_range(samples: Sequence[Sample], bands: int) -> dict[str, object]:
         return {"dtype": "uint8", "low": (0.0,) * bands, "high": (255.0,) * bands}
     low = np.nanmin([np.broadcast_to(sample.low, bands) for sample in samples], axis=0)
     high = np.nanmax([np.broadcast_to(sample.high, bands) for sample in samples], axis=0)
+    if eight_bit := next((sample for sample in samples if sample.dtype == "uint8"), None):
+        for sample in samples:
+            if sample.dtype != "uint8" and not 1 < max(sample.high) <= 255:
+                raise DataError(
+                    f"{eight_bit.image} is 8-bit, but {sample.image} is {sample.dtype} and reaches "
+                    f"{max(sample.high):g}, so their values cannot be compared. Save them all at one bit depth."
+                )
     values = np.concatenate([_some_values(sample, bands) for sample in _representatives(samples)])
     if len(values):
         # A few hot or dead pixels must not squeeze all the others into a sliver of the range.

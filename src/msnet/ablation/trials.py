@@ -1,0 +1,96 @@
+"""Training and scoring one row with one seed."""
+
+import dataclasses
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from msnet import store
+from msnet.ablation.plan import Row
+from msnet.evaluation import Selection, evaluate_samples, select_samples
+from msnet.files import write_text
+from msnet.inference import Segmenter
+from msnet.models import Scores, SegmentationModel
+from msnet.settings import MACHINE, overlay
+from msnet.training import train
+from msnet.training.request import make_request
+
+
+@dataclass(frozen=True)
+class Result:
+    pixel_accuracy: float
+    class_accuracy: float
+    miou: float
+    parameters: int
+    seconds: float  # of training
+    steps: int
+
+
+@dataclass(frozen=True)
+class Trial:
+    result: Result
+    run: Path
+    selection: Selection
+
+
+class _SlaveOf(SegmentationModel):
+    """A pair that answers with its Slave's scores."""
+
+    def __init__(self, pair: SegmentationModel) -> None:
+        super().__init__()
+        self.pair, self.spec, self.multiple = pair, pair.spec, pair.multiple
+
+    def scores(self, image: Tensor, *, slave: bool = True) -> Scores:
+        master, own = self.pair.scores(image)
+        return Scores(master if own is None else own, None)
+
+
+def segmenter_of(row: Row, run: Path) -> Segmenter:
+    model, config = store.load_model(run)
+    machine = {key: row.options[key] for key in ("device", "precision") if key in row.options}
+    return Segmenter(_SlaveOf(model) if row.slave else model, config, **machine)
+
+
+def run_trial(data: Path, out: Path, row: Row, seed: int, split: str | None, timed_by: Trial | None) -> Trial:
+    """Train unless that is done, and score unless that is done. Other settings get another folder."""
+    options: dict[str, Any] = row.options | {"seed": seed}
+    if timed_by:
+        # With the pair's batch and crop, which a budget in time would otherwise choose anew.
+        theirs = store.read_config(timed_by.run).settings
+        shared = {key: theirs[key] for key in ("batch_size", "crop", "learning_rate", "freeze_norm")}
+        options = overlay(options, shared | {"time": timed_by.result.seconds})
+    request = make_request(data, out, None, options)
+    learnt = {key: value for key, value in request.settings.given().items() if key not in (*MACHINE, "seed")}
+    key = _digest([learnt, dataclasses.asdict(request.options), request.val, request.init])
+    run = out / "runs" / f"{re.sub(r'[^a-z0-9]+', '-', learnt.get('model', 'model'))}-{key}" / f"seed-{seed}"
+    train(data, run, resume=True, **options)
+
+    on_val = request.val is not None and split != "test"
+    selection = select_samples(run, request.val if request.val and on_val else data, request.options, split)
+    images = [(sample.digest, sample.label_digest) for sample in selection.samples]
+    kept = run / f"scores-{_digest([images, row.slave])}.json"
+    if not kept.exists():
+        scores = evaluate_samples(segmenter_of(row, run), selection.samples).scores
+        model, config = store.load_model(run)
+        counted = [
+            p for name, p in model.named_parameters() if not (row.slave and name.startswith("master."))
+        ]
+        result = Result(
+            scores.pixel_accuracy,
+            scores.class_accuracy,
+            scores.miou,
+            sum(parameter.numel() for parameter in counted),
+            config.settings["seconds_taken"],
+            config.settings["steps_taken"],
+        )
+        write_text(kept, json.dumps(dataclasses.asdict(result)))
+    return Trial(Result(**json.loads(kept.read_bytes())), run, selection)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:10]

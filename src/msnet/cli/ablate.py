@@ -1,0 +1,65 @@
+"""`msnet ablate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from msnet.cli.options import DataFlags
+from msnet.progress import note
+from msnet.settings import Settings
+
+_NO_SETTINGS, _NO_FLAGS = Settings(), DataFlags()
+
+
+def ablate(
+    data: Path,
+    /,
+    *,
+    out: Path,
+    models: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
+    seeds: int = 3,
+    split: str | None = None,
+    val: Path | None = None,
+    config: Path | None = None,
+    controls: bool = True,
+    settings: Annotated[Settings, Parameter(name="*", group="Settings of every run")] = _NO_SETTINGS,
+    flags: DataFlags = _NO_FLAGS,
+) -> None:
+    """Train several models over several seeds, and compare them. Run it again to go on.
+
+    Parameters
+    ----------
+    data
+        The folder of images and labels.
+    out
+        The folder for the runs, tables and pictures.
+    models
+        The models to compare; the first is the baseline. By default the paper's seven.
+    seeds
+        How many times to train each.
+    split
+        The split to score: val (the default) or test.
+    val
+        A second folder, to validate on.
+    config
+        A TOML file of settings. Each [runs.NAME] table in it is one more row.
+    controls
+        Add the controls for the last model that has backward links.
+    """
+    from msnet import ablation
+
+    options = settings.given() | vars(flags.options())
+    table = ablation.ablate(
+        data,
+        out,
+        models=models,
+        seeds=seeds,
+        split=split,
+        config=config,
+        controls=controls,
+        val=val,
+        **options,
+    )
+    print(table, end="")
+    note(f"Tables and pictures: {out}")

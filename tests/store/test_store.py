@@ -1,0 +1,92 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import msnet
+from msnet import store
+from msnet.errors import RunError
+from msnet.images import Window
+from tests.toys import toy_config, toy_model, toy_run
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+@pytest.mark.parametrize("name", ["practical", "colours-tiled"])
+def test_format_1_loads_for_good(name):
+    """Never write these folders again: they stand for what users have stored."""
+    folder = FORMAT_1 / name
+    prediction = msnet.load(folder, precision="fp32", device="cpu").predict(FORMAT_1 / "image.png")
+    expected = np.load(folder / "expected.npy").astype(np.float32)
+    np.testing.assert_allclose(prediction.probabilities, expected, atol=2e-3)
+    assert (prediction.labels == np.asarray(Image.open(folder / "expected.png"))).mean() > 0.995
+
+
+def edit(run, change):
+    config = json.loads((run / "config.json").read_text())
+    change(config)
+    (run / "config.json").write_text(json.dumps(config))
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[:-100])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda run: cut(run / "model.safetensors"), "model.safetensors is cut short"),
+        (lambda run: cut(run / "config.json"), "config.json is cut short"),
+        (lambda run: (run / "model.safetensors").unlink(), "has no model.safetensors"),
+        (lambda run: (run / "config.json").unlink(), "not a run folder"),
+        (lambda run: (run / "config.json").write_text('{"model_type": "bert"}'), "not written by MSNet"),
+        (lambda run: edit(run, lambda c: c.update(format_version=2)), "format 2.*Upgrade"),
+        (lambda run: edit(run, lambda c: c.pop("classes")), "'classes' is missing"),
+        (lambda run: edit(run, lambda c: c["architecture"].update(neck_width=24)), "does not fit"),
+        (lambda run: edit(run, lambda c: c["architecture"].update(wings=2)), "newer MSNet"),
+        (shutil.rmtree, "no run folder"),
+    ],
+)
+def test_a_damaged_run_gets_a_clear_message(tmp_path, damage, message):
+    run = toy_run(tmp_path / "run")
+    damage(run)
+    with pytest.raises(RunError, match=message):
+        msnet.load(run)
+
+
+def test_weights_that_are_not_finite_are_never_saved(tmp_path):
+    before = (toy_run(tmp_path) / "model.safetensors").read_bytes()
+    model = toy_model(toy_config())
+    model.scorer.bias.data[0] = float("nan")
+    with pytest.raises(RunError, match="not finite"):
+        store.save_model(tmp_path, model, toy_config())
+    assert (tmp_path / "model.safetensors").read_bytes() == before
+
+
+def test_a_hub_id_fetches_the_two_files(tmp_path, monkeypatch):
+    snapshot, asked = toy_run(tmp_path / "abc123"), []
+
+    def download(repository, name, revision=None):
+        asked.append((repository, name, revision))
+        return str(snapshot / name)
+
+    monkeypatch.setattr("msnet.store.tensors.hf_hub_download", download)
+    monkeypatch.chdir(tmp_path)
+    assert len(msnet.load("someone/roads").classes) == 3
+    assert asked == [("someone/roads", "config.json", None), ("someone/roads", "model.safetensors", "abc123")]
+    (tmp_path / "runs").mkdir()
+    with pytest.raises(RunError, match="no run folder"):
+        msnet.load("runs/mistyped")
+    assert len(asked) == 2
+
+
+def test_records_round_trip_and_survive_a_cut_row(tmp_path):
+    entries = [store.Entry("ä/1.png", "00"), store.Entry("big.tif", "01", Window(1, 2, 3, 4))]
+    store.write_split(tmp_path, "val", entries)
+    store.write_split(tmp_path, "tuning", entries[:1])
+    assert store.read_splits(tmp_path) == {"val": entries, "tuning": entries[:1]}
+    (tmp_path / store.LOG).write_text('{"step": 1}\n{"step": 2, "lo')
+    assert store.read_log(tmp_path) == [{"step": 1}]

@@ -1,0 +1,229 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import msnet
+from msnet import store
+from msnet.cli import main
+from msnet.demo import run_demo
+from msnet.errors import DataError, RunError, SettingsError
+from msnet.training import loop, sources
+from tests.toys import scene, write_scenes
+from tests.training.helpers import PAPER, PRACTICAL, assert_same_weights, train, weights, write_toml
+
+
+def test_from_a_folder_to_masks_in_the_users_values(tmp_path, capsys):
+    data = write_scenes(tmp_path / "data", {"train": 8, "val": 2, "test": 2}, values=(3, 40, 7))
+    run, config = tmp_path / "run", write_toml(tmp_path / "toy.toml", time="9h", learning_rate=0.01)
+    main(["train", str(data), "--out", str(run), "--config", str(config), "--steps", "120"])
+    assert "report.html" in capsys.readouterr().out
+    files = {"config.json", "model.safetensors", "metrics.jsonl", "report.html", "splits.json", "source.json"}
+    assert {path.name for path in run.iterdir()} - {".lock", "tensorboard"} == files
+    settings = json.loads((run / "config.json").read_text())["settings"]
+    assert (settings["steps"], settings["time"], settings["learning_rate"]) == (120, None, 0.01)
+    assert str(tmp_path) not in (run / "config.json").read_text()
+    assert not any("test" in entry.name for entries in store.read_splits(run).values() for entry in entries)
+
+    labels = msnet.load(run).predict(data / "images/test/test000.png").labels
+    assert (labels == np.asarray(Image.open(data / "masks/test/test000.png"))).mean() > 0.85
+    main(["evaluate", str(run), str(data), "--split", "test", "--json"])
+    evaluated = json.loads(capsys.readouterr().out)
+    main(["predict", str(run), str(data / "images/test"), "--out", str(tmp_path / "masks"), "--overlay"])
+    capsys.readouterr()
+    main(["score", str(tmp_path / "masks"), str(data), "--split", "test", "--json"])
+    assert json.loads(capsys.readouterr().out)["miou"] == evaluated["miou"] > 0.7
+
+
+def test_the_papers_recipe_lowers_both_losses_on_its_schedule(scenes, tmp_path):
+    train(scenes, tmp_path, PAPER, epochs=50, learning_rate=0.02, batch_size=8)
+    rows = [row for row in store.read_log(tmp_path) if "loss" in row]
+    assert len(rows) == 50
+    for name in ("master_loss", "slave_loss"):
+        assert rows[0][name] == pytest.approx(np.log(3), rel=1e-4)  # scorers start at zero
+        assert rows[-1][name] < 0.6 * rows[0][name]
+    decays = [0] * 10 + [1] * 10 + [2] * 10 + [3] * 5 + [4] * 5 + [5] * 5 + [6] * 5
+    assert [row["learning_rate"] for row in rows] == pytest.approx([0.02 * 0.9**n for n in decays])
+
+
+@pytest.mark.parametrize(("base", "kept"), [(PRACTICAL, 10), (PAPER, 20)])
+def test_ours_keeps_the_best_model_and_the_papers_the_last(scenes, tmp_path, monkeypatch, base, kept):
+    scripted, seen, real = iter([0.2, 0.9, 0.3, 0.4]), {}, loop.Loop._check
+
+    def check(self):
+        seen[self.state.step] = {name: t.clone() for name, t in self.model.state_dict().items()}
+        with monkeypatch.context() as patch:
+            value = next(scripted)
+            patch.setattr("msnet.metrics.Scores.miou", property(lambda _: value))
+            real(self)
+
+    monkeypatch.setattr(loop.Loop, "_check", check)
+    train(scenes, tmp_path, base, steps=20)
+    assert list(seen) == [5, 10, 15, 20]
+    torch.testing.assert_close(weights(tmp_path), seen[kept], atol=0, rtol=0, check_stride=False)
+
+
+def test_a_time_budget_covers_everything(scenes, tmp_path, monkeypatch):
+    """On a clock that moves only when work is done: 0.5 s a step and 0.05 s an image."""
+    now = [0.0]
+
+    def costing(function, seconds):
+        def wrapped(*args, **kwargs):
+            now[0] += seconds
+            return function(*args, **kwargs)
+
+        return wrapped
+
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    monkeypatch.setattr(loop.Learner, "step", costing(loop.Learner.step, 0.5))
+    monkeypatch.setattr(msnet.Segmenter, "_sheet", costing(msnet.Segmenter._sheet, 0.05))
+    monkeypatch.setattr("msnet.training.run.load_splits", costing(msnet.training.run.load_splits, 5))
+    train(scenes, tmp_path, time="30s")
+    assert 27 < now[0] <= 31
+    rates = [row["learning_rate"] for row in store.read_log(tmp_path) if "loss" in row]
+    assert rates[-1] < 0.05 * max(rates)
+
+
+@pytest.mark.parametrize("base", [PRACTICAL, PAPER])
+def test_odd_sizes_grey_images_batch_one_and_unlabelled_crops(tmp_path, base):
+    rng = np.random.default_rng(0)
+    for kind in ("images", "masks"):
+        (tmp_path / "data" / kind).mkdir(parents=True)
+    for number, size in enumerate([(3, 5), (37, 91), (130, 17), (64, 64), (50, 51), (20, 300)]):
+        image, mask = scene(rng, size)
+        mask[:] = 255 if number == 3 else mask
+        Image.fromarray(image).convert("RGB" if number % 2 else "L").save(
+            tmp_path / f"data/images/{number}.png"
+        )
+        Image.fromarray(mask).save(tmp_path / f"data/masks/{number}.png")
+    train(tmp_path / "data", tmp_path / "run", base, batch_size=1, steps=14, ignore=255)
+    losses = [row["loss"] for row in store.read_log(tmp_path / "run") if "loss" in row]
+    assert len(losses) == 14 and np.isfinite(losses).all()
+
+
+def test_the_held_out_images_are_seeded_and_stored(tmp_path):
+    data = write_scenes(tmp_path / "data", {"": 20})
+    runs = [tmp_path / name for name in "abc"]
+    for run, seed in zip(runs, (1, 1, 2), strict=True):
+        train(data, run, seed=seed)
+    first, again, other = map(store.read_splits, runs)
+    assert first == again != other
+    assert len(first["val"]) == 3 and len({*first["train"], *first["val"]}) == 20
+    assert_same_weights(*runs[:2])
+
+
+def test_a_second_folder_validates_and_shared_images_are_not_trained_on(tmp_path):
+    data, val = write_scenes(tmp_path / "data", {"": 6}), write_scenes(tmp_path / "val", {"": 2})
+    train(data, tmp_path / "run", val=val)
+    assert {name: len(entries) for name, entries in store.read_splits(tmp_path / "run").items()} == {
+        "train": 4,
+        "val": 2,
+    }
+
+
+def test_one_image_trains_and_claims_no_validation_score(tmp_path):
+    segmenter = train(write_scenes(tmp_path / "data", {"": 1}), tmp_path / "run")
+    assert segmenter.config.scores == {} and segmenter.config.temperature == 1
+
+
+def test_a_large_image_is_decoded_once_for_all_its_crops(tmp_path, monkeypatch):
+    data, decoded = write_scenes(tmp_path / "data", {"train": 2, "val": 1}, size=(200, 260)), []
+    real = sources.read_pixels
+    monkeypatch.setattr(sources, "read_pixels", lambda *args: decoded.append(args[0].name) or real(*args))
+    segmenter = train(data, tmp_path / "run", scale=1, steps=10)
+    assert (segmenter.config.preprocessing.scaling, segmenter.config.preprocessing.span) == ("tile", 64)
+    assert len(decoded) == len(set(decoded)) == 2
+
+
+def test_a_geotiff_with_five_bands_and_no_data(tmp_path):
+    rasterio = pytest.importorskip("rasterio")
+    image, mask = scene(np.random.default_rng(0), (2100, 2200))
+    bands = np.concatenate([image, image[..., :2]], axis=2).astype(np.float32) * 10 + 1000
+    bands[:300] = np.nan
+    bands[900, 900] = 1e9  # a hot pixel
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(1, 0, 5e5, 0, -1, 4e6), "tiled": True}
+    for kind, array in (("images", bands), ("masks", mask[..., None])):
+        (tmp_path / "data" / kind).mkdir(parents=True)
+        path = tmp_path / "data" / kind / "map.tif"
+        with rasterio.open(
+            path, "w", "GTiff", 2200, 2100, array.shape[2], dtype=array.dtype, **place
+        ) as file:
+            file.write(array.transpose(2, 0, 1))
+    config = train(tmp_path / "data", tmp_path / "run", rgb_bands=(3, 2, 1)).config
+    assert (config.architecture.bands, config.architecture.rgb_bands) == (5, (2, 1, 0))
+    assert config.preprocessing.scaling == "tile"
+    assert min(config.preprocessing.low) >= 1000 and max(config.preprocessing.high) < 6000
+    splits = store.read_splits(tmp_path / "run")
+    assert splits["val"] and all(entry.window for entry in splits["train"] + splits["val"])
+    assert all(np.isfinite(row.get("loss", 0)) for row in store.read_log(tmp_path / "run"))
+
+
+def test_init_matches_classes_by_name(tmp_path):
+    old, new = write_scenes(tmp_path / "old"), write_scenes(tmp_path / "new", values=(0, 1, 2, 3), seed=1)
+    (old / "classes.txt").write_text("ground\ncar\nboat\n")
+    (new / "classes.txt").write_text("Boat\ntree\nground\ncar\n")
+    train(old, tmp_path / "first", steps=5)
+    base = {key: value for key, value in PRACTICAL.items() if key not in ("architecture", "pretrained")}
+    train(new, tmp_path / "second", base, init=tmp_path / "first", learning_rate=1e-12, freeze_norm=True)
+    before, after = weights(tmp_path / "first"), weights(tmp_path / "second")
+    for name, tensor in before.items():
+        if "scorer" in name or "correction" in name:
+            torch.testing.assert_close(after[name][[2, 3, 0]], tensor)
+        else:
+            torch.testing.assert_close(after[name], tensor)
+    with pytest.raises(SettingsError, match="--init takes the architecture"):
+        train(new, tmp_path / "third", base, init=tmp_path / "first", model="fcn8s")
+
+
+def test_nothing_is_overwritten(scenes, tmp_path):
+    train(scenes, tmp_path / "run")
+    shutil.copytree(tmp_path / "run", tmp_path / "copy")
+    with pytest.raises(RunError, match="never overwritten"):
+        train(scenes, tmp_path / "run", seed=1)
+    assert_same_weights(tmp_path / "run", tmp_path / "copy")
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(RunError, match="never overwritten"):
+        train(scenes, tmp_path, resume=True)
+
+
+def test_bad_data_stops_the_run_and_leaves_no_folder(tmp_path):
+    data = write_scenes(tmp_path / "data")
+    Image.new("L", (5, 5)).save(data / "masks/train/train002.png")
+    with pytest.raises(DataError, match="train002"):
+        train(data, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"learning_rat": 1}, "Did you mean 'learning_rate'"),
+        ({"time": "5m", "steps": 3}, "one budget"),
+        ({"time": "soon"}, "not a length of time"),
+        ({"steps": 0}, "steps = 0"),
+        ({"device": "tpu"}, "device"),
+        ({"rgb_bands": (1, 2, 4)}, "band 4"),
+        ({"scale": 1, "scaling": "fit"}, "--scale is for"),
+    ],
+)
+def test_bad_settings(scenes, tmp_path, options, message):
+    with pytest.raises(SettingsError, match=message):
+        train(scenes, tmp_path / "run", **options)
+
+
+def test_the_demo_never_reuses_a_folder(tmp_path):
+    (tmp_path / "demo").mkdir()
+    (tmp_path / "demo" / "mine.txt").touch()
+    result = run_demo(tmp_path / "demo", steps=2, **PRACTICAL)
+    assert result.report == tmp_path / "demo-2/run/report.html" and result.report.is_file()
+    assert len(list(result.predictions.glob("*_overlay.*"))) == 12
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("base", [PRACTICAL, PAPER])
+def test_on_cuda(scenes, tmp_path, base):
+    segmenter = train(scenes, tmp_path, base, steps=150, device="cuda", precision="auto", learning_rate=0.01)
+    assert segmenter.config.scores["miou"] > 0.6
