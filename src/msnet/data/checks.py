@@ -6,10 +6,12 @@ from itertools import chain
 from pathlib import Path
 
 from msnet.classes import ClassTable
-from msnet.data.duplicates import groups_of, look_alikes, same_pixels
+from msnet.data.duplicates import SAME, groups_of, look_alikes, same_pixels
 from msnet.data.problems import TWO_SPLITS, Findings, listing
 from msnet.data.sample import Sample
 from msnet.data.survey import Facts
+
+_MOST_COPIES = 8
 
 
 def separate_splits(splits: dict[str, list[Facts]], findings: Findings) -> None:
@@ -19,11 +21,12 @@ def separate_splits(splits: dict[str, list[Facts]], findings: Findings) -> None:
     if len(set(names)) < 2:
         return
     exact = list(same_pixels(pictures))
-    leaks = _leaks(names, groups_of(len(pictures), chain(exact, look_alikes(pictures))))
+    same = groups_of(len(pictures), exact)
+    alike = groups_of(len(pictures), chain(exact, look_alikes(pictures, SAME)))
+    # Many look alike only in a video or under a fixed camera. Then nothing but equal pixels makes a copy.
+    leaks = _leaks(names, [group for group in alike if len(group) <= _MOST_COPIES])
     in_train = names.count("train")
-    if 2 * sum(names[at] == "train" for at in leaks) > in_train:
-        # So many look alike only where the camera is fixed. Then nothing but equal pixels makes a copy.
-        leaks = _leaks(names, groups_of(len(pictures), exact))
+    leaks = (leaks if 2 * sum(names[at] == "train" for at in leaks) <= in_train else {}) | _leaks(names, same)
     dropped = {at for at in leaks if names[at] == "train"}
     if dropped and len(dropped) == in_train:  # nothing would be left to train on, so the copies go instead
         firsts = {pictures[at].digest: at for at in dropped}

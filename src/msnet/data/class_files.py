@@ -213,9 +213,11 @@ def _line_entries(lines: Sequence[str]) -> list[Entry]:
         lines = lines[1:]
     entries = [_line_entry(line) for line in lines]
     keyed = [entry.value is not None or entry.colour is not None for entry in entries]
-    # "class 1", "class 2" are names; "0 sky", "1 road" are not, and what lies above them is a title.
+    # "class 1", "class 2" are names; "sky 0", "road 1" are not, and what lies above them is a title.
     names = [entry.name for entry, has_key in zip(entries, keyed, strict=True) if has_key]
-    if len(names) > max(1, len(entries) / 2) - (len(entries) == 1) and len(set(names)) > len(names) / 2:
+    numbered_names = sum(bool(re.fullmatch(r"[^,;:=|\t]*\D \d+\W*", line)) for line in lines) == len(names)
+    mostly_keyed = 2 * len(names) > len(entries) or (len(names) > 1 and all(keyed[-len(names) :]))
+    if mostly_keyed and not (numbered_names and 2 * len(set(names)) <= max(2, len(names))):
         return entries[keyed.index(True) :]
     if len(lines) == 1:
         return [Entry(_name(name)) for name in re.split("[,;\t]", lines[0]) if name.strip()]

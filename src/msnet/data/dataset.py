@@ -9,14 +9,16 @@ from pathlib import Path
 from msnet.classes import IGNORE, ClassTable, Key, Reading
 from msnet.data import checks
 from msnet.data.class_files import ClassList, Entry, read_class_file
-from msnet.data.encoding import palettes_mean_colours, require_classes_not_instances, sharpen, tally
+from msnet.data.encoding import palettes_mean_colours, tally
 from msnet.data.formats import Layout, Pair, find_layout
 from msnet.data.formats.names import split_named
+from msnet.data.instances import require_classes_not_instances
 from msnet.data.known import reading_for, reads_colours
 from msnet.data.labels import rows_of
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, Problem, format_problems
 from msnet.data.sample import Sample, block_of
+from msnet.data.soft_edges import sharpen
 from msnet.data.survey import Facts, in_threads, survey
 from msnet.data.table import MAX_CLASSES, build_table
 from msnet.errors import DataError
@@ -134,7 +136,7 @@ def _settle_classes(
     entries = declared.entries if declared else ()
     values = [entry.value for entry in entries if entry.value is not None]
     keys: list[Key] = [*values, *(e.colour for e in entries if e.colour)]
-    keys += [token for token in (*options.keep, *options.ignore) if isinstance(token, int)]
+    keys += [token for token in options.keep if isinstance(token, int)]
     if classes:
         total = tally(facts, reads_colours(classes, facts, values))
         sharpen(total, keys or [k for k in classes.reading.rows if isinstance(k, int | tuple)], findings)
@@ -147,7 +149,7 @@ def _settle_classes(
         )
     if len(total.levels) > len(entries) + 2 and not total.lossy:
         require_classes_not_instances(facts, total)
-    sharpen(total, [*keys, *positions], findings)
+    sharpen(total, keys, findings)
     if len(total.pixels) > MAX_CLASSES:
         raise DataError(f"The masks hold over {MAX_CLASSES} different values, the limit. Are they class ids?")
     seen = total.pixels

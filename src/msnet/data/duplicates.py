@@ -1,7 +1,7 @@
 """Finding copies of one picture: the same pixels, or saved again, resized, flipped or turned."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from msnet.data.survey import THUMBNAIL_SIDE
 
-_ALIKE = 0.998  # correlation of two thumbnails
+# Correlations of two thumbnails: a copy saved again or resized, and one with its brightness changed too.
+SAME, ALIKE = 0.998, 0.99
 _ROBOFLOW = re.compile(r"\.rf\.[0-9a-z]{16,}$")
 _AUGMENTED = re.compile(
     r"(?:[_\- ]+(?:aug(?:mented|mentation)?|[hv]?flip(?:ped)?[_\-]?(?:lr|ud|[hv])?|mirror(?:ed)?|"
@@ -50,7 +51,7 @@ def augmented_names(pictures: Sequence[Seen]) -> Iterator[tuple[int, int]]:
     )
 
 
-def look_alikes(pictures: Sequence[Seen]) -> Iterator[tuple[int, int]]:
+def look_alikes(pictures: Sequence[Seen], least: float) -> Iterator[tuple[int, int]]:
     """Pairs whose thumbnails agree, after any flip or quarter turn. A tree keeps the search near linear."""
     if len(pictures) < 2:
         return
@@ -60,15 +61,15 @@ def look_alikes(pictures: Sequence[Seen]) -> Iterator[tuple[int, int]]:
     small = np.frombuffer(b"".join(p.thumbnail for p in pictures), np.uint8).reshape(-1, side, side)
     features = np.concatenate([_features(small[at : at + 1024]) for at in range(0, len(small), 1024)])
     # Averaging brings two thumbnails no farther apart, so this radius misses no pair.
-    _, neighbours = KDTree(features).query(features, k=5, distance_upper_bound=(2 * (1 - _ALIKE)) ** 0.5)
+    _, neighbours = KDTree(features).query(features, k=5, distance_upper_bound=(2 * (1 - least)) ** 0.5)
     for first, seconds in enumerate(neighbours):
         if len(seconds := seconds[(seconds != first) & (seconds < len(small))]):
             turns = _turns(_unit(small[first : first + 1]))[:, 0].reshape(8, -1)
             agreement = (_unit(small[seconds]).reshape(len(seconds), -1) @ turns.T).max(axis=1)
-            yield from ((first, int(second)) for second in seconds[agreement >= _ALIKE])
+            yield from ((first, int(second)) for second in seconds[agreement >= least])
 
 
-def groups_of(count: int, links: Iterator[tuple[int, int]] | Sequence[tuple[int, int]]) -> list[list[int]]:
+def groups_of(count: int, links: Iterable[tuple[int, int]]) -> list[list[int]]:
     """The sets of positions that `links` join, in order of their first member."""
     from scipy.cluster.hierarchy import DisjointSet
 

@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 from pathlib import PurePosixPath
 
 from msnet.classes import ClassTable
-from msnet.data.duplicates import augmented_names, groups_of, look_alikes, same_pixels
+from msnet.data.duplicates import ALIKE, SAME, augmented_names, groups_of, look_alikes, same_pixels
 from msnet.data.sample import Sample, blocks_of
 from msnet.images import Window
 
@@ -25,11 +25,7 @@ def hold_out(samples: Sequence[Sample], classes: ClassTable, seed: int, share: f
     """
     samples = sorted(samples, key=lambda sample: sample.name)
     rng = random.Random(seed)
-    exact = list(same_pixels(samples))
-    named = [*exact, *augmented_names(samples)]
-    # Pictures from a fixed camera can all look alike, and are then no copies of each other.
-    alike = [*named, *look_alikes(samples)]
-    copies = next((links for links in (alike, named) if _can_split(len(samples), links)), exact)
+    copies = _copies(samples)
     pictures = groups_of(len(samples), copies)
     if len(pictures) < _ENOUGH and any(len(_grid(sample)) > 3 for sample in samples):
         return _hold_out_blocks([samples[group[0]] for group in pictures], classes, rng, share)
@@ -46,8 +42,16 @@ def hold_out(samples: Sequence[Sample], classes: ClassTable, seed: int, share: f
     return _parted(samples, held)
 
 
-def _can_split(count: int, links: Sequence[tuple[int, int]]) -> bool:
-    return 2 * max(map(len, groups_of(count, links)), default=0) <= max(count, 32)
+def _copies(samples: Sequence[Sample]) -> list[tuple[int, int]]:
+    """Links between copies, by the widest rule that leaves a choice: a fixed camera's pictures all look alike."""
+    exact = list(same_pixels(samples))
+    named = [*exact, *augmented_names(samples)]
+    for least in (ALIKE, SAME, None):
+        links = [*named, *look_alikes(samples, least)] if least else named
+        groups = groups_of(len(samples), links)
+        if len(groups) > 1 and max(map(len, groups)) <= max(len(samples) / 2, 16):
+            return links
+    return named if len(samples) <= 16 else exact
 
 
 def _parted(samples: Sequence[Sample], held: set[int]) -> Split:

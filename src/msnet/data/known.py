@@ -19,6 +19,7 @@ from msnet.data.matching import (
 )
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, listing
+from msnet.data.soft_edges import BLUR
 from msnet.data.survey import Facts
 
 
@@ -138,5 +139,5 @@ def _row_by_key(
     if len(classes) == 2 and classes.values[0] == 0 and levels <= {0, 1, 255} and not total.one_and_255:
         return 1 if key and classes.values[1] in (1, 255) else None  # 0/1 and 0/255 are the same mask
     if stored.tolerance:
-        return rows_of([key], replace(stored, tolerance=min(stored.tolerance, 32)))[0]
+        return rows_of([key], replace(stored, tolerance=min(stored.tolerance, BLUR)))[0]
     return IGNORE if key in total.nodata or ignored_beside_ids(key, [*classes.values, key]) else None

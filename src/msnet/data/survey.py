@@ -79,7 +79,8 @@ def survey(image: Path, labels: LabelSource | None, line_width: int) -> Facts | 
         with ImageFile(image) as file:
             info, pieces = file.info, pieces_of(file.info)
             # An eighth of a JPEG's size is far quicker to decode, and still shows any damage.
-            reduce = 8 if image.suffix.lower() in _JPEG_SUFFIXES and not info.windowed else 1
+            is_jpeg = image.suffix.lower() in _JPEG_SUFFIXES and not info.windowed
+            reduce = min(8, min(info[:2]) // (2 * THUMBNAIL_SIDE)) if is_jpeg else 1
             raws = labels.read(info[:2], pieces, line_width) if labels else None
             looks, label_hash, census = _Looks(info), hashlib.sha256(), []
             for piece in pieces:
@@ -119,7 +120,7 @@ class _Looks:
         top, bottom = (edge * THUMBNAIL_SIDE // self._info.height for edge in np.cumsum(where[::2]))
         left, right = (edge * THUMBNAIL_SIDE // self._info.width for edge in np.cumsum(where[1::2]))
         if bottom > top and right > left:
-            small = Image.fromarray(grey).resize((right - left, bottom - top), Image.Resampling.BOX)
+            small = Image.fromarray(grey).resize((right - left, bottom - top), Image.Resampling.BILINEAR)
             self._small[top:bottom, left:right] = small
 
     def range(self) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -132,7 +132,7 @@ def _ignored(
         title = describe(key) + (
             "" if entry.name in (placeholder(key), key, "ignore") else f" ({entry.name})"
         )
-        merged = key == 255 and 1 in lines and lines[1].name == entry.name
+        merged = key == 255 and key not in listed and 1 in lines and lines[1].name == entry.name
         if any(means(token, key, entry) for token in options.ignore):
             ignored.add(key)
         elif any(means(token, key, entry) for token in options.keep) or entry.ignore is False or merged:
@@ -153,8 +153,8 @@ def _ignored(
         elif key not in listed and ignored_beside_ids(key, lines):
             ignored.add(key)
             findings.decide(f"{key} is ignored, as is usual beside small class ids (or --keep {key}).")
-        elif key == 255 and key not in listed:
-            findings.decide("255 is a class, since there are no small class ids beside it (or --ignore 255).")
+        elif key in (255, 65535) and key not in listed:
+            findings.decide(f"{key} is a class, as no small class ids are beside it (or --ignore {key}).")
         elif key == 0 and key not in listed and not listed and not total.drawn:
             findings.decide("0 is a class, since nothing says otherwise (or --ignore 0).")
     if by_list:
@@ -176,7 +176,7 @@ def _judge_unlisted(
         lines[key] = replace(lines[key], name=placeholder(key) if taken else "background")
         shown = describe(key)
         findings.decide(f"{shown} is not in {source}, so it is a class of its own (or --ignore {shown}).")
-    elif lines[key].name != lines.get(1, Entry("")).name or key == 1:
+    elif key != 255 or lines[key].name == placeholder(key):  # else it has joined class 1
         found = next(k for k in total.pixels if _same(k, key))
         findings.fail(
             "unknown value",

@@ -21,12 +21,12 @@ _FIXED = (pascal_context.find, sbd.find, cityscapes.find, ade20k.find)
 _OPEN = (labelme.find, lambda tree: voc.find(tree) or folders.find(tree), coco.find, yolo.find)
 _SPLIT_ORDER = (None, "train", "val", "test")
 
-_CLASS_FILES = [
-    stem + suffix
-    for stem in "classes _classes class_dict class_names classnames class_list class_map labelmap label_map "
-    "label_colors label_colours label_names id2label".split()
-    for suffix in (".csv", ".tsv", ".txt", ".json", ".yaml", ".yml", ".names")
-]
+_CLASS_STEMS = (
+    "classes _classes class_dict class_names classnames class_list class_map labelmap label_map label_colors "
+    "label_colours label_names id2label"
+)
+_CLASS_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".yaml", ".yml", ".names")
+_CLASS_FILES = [stem + suffix for stem in _CLASS_STEMS.split() for suffix in _CLASS_SUFFIXES]
 # These names are used for other things too, so such a file counts only if it reads as a class list.
 _MAYBE_CLASS_FILES = ["labels.txt", "labels.csv", "labels.json", "obj.names", "meta.json", "dataset.json"]
 
@@ -128,10 +128,10 @@ def _joined(lists: list[ClassList], findings: Findings) -> ClassList:
 def _settle_unlabelled(layout: Layout, options: DataOptions) -> None:
     """A photo with no labels may be clean or not yet labelled. Only the user or the format can say."""
     findings, photos = layout.findings, layout.unlabelled
-    if all(pair.split != "test" for pair in layout.pairs) and layout.pairs:
-        if tests := [photo for photo, split in photos if split == "test"]:
-            findings.decide(f"The test split has no labels, so its {len(tests)} images are left out.")
-            photos = [(photo, split) for photo, split in photos if split != "test"]
+    tests = [photo for photo, split in photos if split == "test"]
+    if tests and layout.pairs and all(pair.split != "test" for pair in layout.pairs):
+        findings.decide(f"The test split has no labels, so its {len(tests)} images are left out.")
+        photos = [(photo, split) for photo, split in photos if split != "test"]
     choice, labelled = options.unlabelled or layout.unlabelled_are, {pair.split for pair in layout.pairs}
     if (
         not options.unlabelled

@@ -22,12 +22,13 @@ _WORD = re.compile(
     r"(?:set|data)?(?P<rest>\d\w*)?"
 )
 # Things that lie beside a data set, with its file names, and are neither its images nor its labels.
-ASIDE = frozenset(
+_ASIDE = (
     "pred preds prediction predictions predicted output outputs result results overlay overlays vis viz "
     "visual visualization visualisation visualizations preview previews thumbnails thumbs color colour "
     "colored coloured instance instances instanceids inst segmentationobject segmentationclassvisualization "
-    "segmentationobjectvisualization depth old backup bak unlabeled unlabelled".split()
+    "segmentationobjectvisualization depth old backup bak unlabeled unlabelled"
 )
+ASIDE = frozenset(_ASIDE.split())
 
 
 class Meaning(NamedTuple):

@@ -1,9 +1,9 @@
 """Pairing label files with images by their names, for every format with one label file per image."""
 
-import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from msnet.data.formats.names import ASIDE, stem_meaning, words
@@ -25,7 +25,7 @@ def bare_stem(file: Path) -> tuple[str, ...]:
 
 
 class Matcher:
-    """Finds the image of each label file. One rule holds for a whole folder of labels: the strictest that works."""
+    """Finds each label file's image. A folder of labels follows one rule: the strictest that works."""
 
     def __init__(self, tree: Tree, images: Sequence[Path]) -> None:
         self._tree, self._images = tree, images
@@ -49,7 +49,7 @@ class Matcher:
             (False, plain_stem, bare_stem),
         ):
             yield {f: self._best(f, by_name, by_name(f)) or self._best(f, by_bare, by_bare(f)) for f in files}
-            # Affixes that no list of words knows: drop the label's last words, or what a folder's names share.
+            # For affixes of the user's own: drop the label's last words, or what a folder's names share.
             for drop in (1, 2):
                 cut = {f: tuple(words(plain_stem(f))[:-drop]) for f in files}
                 index = self._placed_words if placed else self._words
@@ -67,27 +67,19 @@ class Matcher:
             self._indexes[key_of] = defaultdict(list)
             for image in self._images:
                 self._indexes[key_of][key_of(image)].append(image)
-        rivals = [image for image in self._indexes[key_of].get(key, [])[: _MOST_RIVALS + 1] if image != label]
-        own = self._tree.place(label.parent)
-        scores = {}
-        for image in rivals if len(rivals) <= _MOST_RIVALS else ():
-            place = self._tree.place(image.parent)
-            numbers = [{w for w in p.rest if w.isdecimal()} for p in (own, place)]
-            # Tile 2's masks are never Tile 1's, and train's are never val's.
-            if (own.split and place.split and own.split != place.split) or (
-                all(numbers) and not numbers[0] & numbers[1]
-            ):
-                continue
-            shared = (
-                len(os.path.commonprefix([label.parent.parts, image.parent.parts])) if len(rivals) > 1 else 0
-            )
-            scores[image] = (
-                not place.aside,
-                len(set(own.rest) & set(place.rest)),
-                shared,
-                place.role == "image",
-            )
-        return [image for image, score in scores.items() if score == max(scores.values())]
+        rivals = self._indexes[key_of].get(key, [])
+        ranks = {image: self._rank(label, image) for image in (rivals if len(rivals) <= _MOST_RIVALS else ())}
+        best = max(filter(None, ranks.values()), default=None)
+        return [image for image, rank in ranks.items() if rank and rank == best]
+
+    def _rank(self, label: Path, image: Path) -> tuple[int, ...] | None:
+        """How well their folders suit each other. Tile 2's masks are never Tile 1's, nor train's val's."""
+        own, other = self._tree.place(label.parent), self._tree.place(image.parent)
+        numbers = [{word for word in place.rest if word.isdecimal()} for place in (own, other)]
+        if len({own.split, other.split} - {None}) > 1 or (all(numbers) and not numbers[0] & numbers[1]):
+            return None
+        nearness = len(_common_start([label.parts[:-1], image.parts[:-1]]))
+        return not other.aside, len(set(own.rest) & set(other.rest)), nearness, other.role == "image"
 
     def _where(self, file: Path) -> Hashable:
         return self._tree.place(file.parent)[1:3]
@@ -113,12 +105,18 @@ class Matcher:
         return self._where(file), self._core(file)
 
 
+def _common_start(names: Sequence[Sequence[str]]) -> list[str]:
+    return [
+        column[0] for column in takewhile(lambda column: len(set(column)) == 1, zip(*names, strict=False))
+    ]
+
+
 def _common_ends(files: Sequence[Path]) -> tuple[int, int]:
     """How many words at the start and at the end all these names share. Numbers tell pictures apart."""
     names = [words(plain_stem(file)) for file in files]
     counts = []
     for step in (1, -1):
-        shared = os.path.commonprefix([name[::step] for name in names])
+        shared = _common_start([name[::step] for name in names])
         counts.append(next((at for at, word in enumerate(shared) if word.isdecimal()), len(shared)))
     return counts[0], counts[1]
 
@@ -168,7 +166,7 @@ def _report_orphans(tree: Tree, matches: Mapping[Path, Sequence[Path]], findings
     for label, images in matches.items():
         if not images:
             message = f"{label} has no image of the same name. Add the image, or remove the label file."
-            findings.fail("label without image", label, message)
+            findings.warn("label without image", label, message)
 
 
 def add_unlabelled(tree: Tree, layout: Layout, images: Iterable[Path]) -> None:

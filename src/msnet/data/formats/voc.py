@@ -10,11 +10,13 @@ from msnet.data.formats.pairing import plain_stem
 from msnet.data.formats.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, with_suffix
 from msnet.data.labels import MaskFile
 
-NAMES = (
+_NAMES = (
     "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike "
     "person pottedplant sheep sofa train tvmonitor"
-).split()
-CLASSES = ClassList("PASCAL VOC's classes", tuple(Entry(name, value) for value, name in enumerate(NAMES)))
+)
+CLASSES = ClassList(
+    "PASCAL VOC's classes", tuple(Entry(name, value) for value, name in enumerate(_NAMES.split()))
+)
 _ID = re.compile(r"20(0[7-9]|1[0-2])_\d{6}")  # the challenge's own images; anybody may borrow the layout
 
 
