@@ -25,8 +25,16 @@ from msnet import data, images
 MOST_WHOLE_PIXELS = 2_000_000  # at the model's scale; attention's memory grows with the square of it
 
 
-def main(run: Path, folder: Path, /, *, out: Path, sides: tuple[int, ...] = (5000, 10_000)) -> None:
-    """Leave each mosaic in OUT, and its mask in OUT/masks."""
+def main(
+    run: Path,
+    folder: Path,
+    /,
+    *,
+    out: Path,
+    sides: tuple[int, ...] = (6000, 10_000),
+    split: str | None = None,
+) -> None:
+    """Leave each mosaic in OUT, and its mask in OUT/masks. `split` is as in `msnet evaluate`."""
     samples = data.open_dataset(folder).split("all")
     print("| Mosaic | Seconds | Megapixels a second | Peak memory |\n|---|---|---|---|")
     for side in sides:
@@ -41,7 +49,7 @@ def main(run: Path, folder: Path, /, *, out: Path, sides: tuple[int, ...] = (500
                 sys.exit(f"{mask} does not lie on {mosaic}.")
         rate = side**2 / 1e6 / seconds
         print(f"| {side:,} x {side:,} | {seconds:.0f} | {rate:.2f} | {peak / 2**30:.2f} GiB |", flush=True)
-    compare_with_whole(run, folder)
+    compare_with_whole(run, folder, split)
 
 
 def write_mosaic(path: Path, sources: list[Path], side: int) -> None:
@@ -74,7 +82,7 @@ def measure(*arguments: object) -> tuple[float, int]:
     return time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def compare_with_whole(run: Path, folder: Path) -> None:
+def compare_with_whole(run: Path, folder: Path, split: str | None) -> None:
     # Imported late: a child process starts with its parent's memory counted as its peak.
     from msnet import Segmenter, store
     from msnet.evaluation import evaluate_samples, select_samples
@@ -83,7 +91,7 @@ def compare_with_whole(run: Path, folder: Path) -> None:
     size, span = config.preprocessing.size, config.preprocessing.span
     samples = [
         sample
-        for sample in select_samples(run, folder, data.DataOptions()).samples
+        for sample in select_samples(run, folder, data.DataOptions(), split).samples
         if sample.window is None
         and max(sample.height, sample.width) > span
         and sample.height * sample.width * (size / span) ** 2 <= MOST_WHOLE_PIXELS

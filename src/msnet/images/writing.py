@@ -1,5 +1,6 @@
 """Writing masks, maps and overlays: whole through Pillow, or window by window into a TIFF."""
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -67,9 +68,12 @@ def writing(
             np.atleast_3d(values).transpose(2, 0, 1).astype(dtype), window=gdal_window(window)
         )
     # GDAL writes its last blocks while closing, where a full disk raises nothing.
-    with open_dataset(path) as file:
-        for window in windows(info.height, info.width, 2048):
-            file.read(1, window=gdal_window(window))
+    try:
+        with open_dataset(path) as file:
+            for window in windows(info.height, info.width, 2048):
+                file.read(1, window=gdal_window(window))
+    except OSError as error:
+        raise OSError(errno.ENOSPC, f"Could not finish a TIFF in {path.parent}. Free some space.") from error
 
 
 def _save(path: Path, values: NDArray[Any], palette: NDArray[np.uint8] | None) -> None:
