@@ -11,10 +11,12 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 from numpy.typing import NDArray
+
+intrinsic: Any = extending.intrinsic  # numba supplies each one's first argument, unknown to type checkers
 
 LANES = 8
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)

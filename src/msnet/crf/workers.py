@@ -16,7 +16,8 @@ _MOST_BY_DEFAULT = 8  # the kernels mostly wait for memory, and a container may 
 
 class Workers(ThreadPoolExecutor):
     def __init__(self, threads: int | None) -> None:
-        self.count: int = threads or min(numba.config.NUMBA_NUM_THREADS, _MOST_BY_DEFAULT)
+        cores = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        self.count: int = threads or min(cores, _MOST_BY_DEFAULT)
         super().__init__(self.count)
 
     def split(self, function: Callable[..., None], total: int, *arguments: Any) -> None:

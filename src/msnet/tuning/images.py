@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msnet.classes import ClassTable
 from msnet.data import DataOptions, Sample
-from msnet.data.duplicates import augmented_names, groups_of, look_alikes, same_pixels
+from msnet.data.duplicates import SAME, augmented_names, groups_of, look_alikes, same_pixels
 from msnet.data.sample import blocks_of
 from msnet.errors import DataError
 from msnet.evaluation import select_samples
@@ -34,7 +34,7 @@ def halves(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
     """(for the search, for measuring its gain), each shuffled. Copies of a picture stay on one side."""
     samples = sorted(samples, key=lambda sample: (sample.digest, sample.name))
     exact = list(same_pixels(samples))
-    groups = groups_of(len(samples), [*exact, *augmented_names(samples), *look_alikes(samples)])
+    groups = groups_of(len(samples), [*exact, *augmented_names(samples), *look_alikes(samples, SAME)])
     if len(groups) < 2 or 3 * max(map(len, groups)) > 2 * len(samples):
         groups = groups_of(len(samples), exact)  # a fixed camera's pictures can all look alike
     if len(groups) < 2:
