@@ -132,6 +132,14 @@ def test_masks_that_cannot_be_scored_are_named(msnet, data, tmp_path):
     assert "no mask" in msnet("score", data / "images", data, fails=True)
 
 
+def test_scaling_is_overridden_as_in_predict(msnet, run, tmp_path):
+    data = write_scenes(tmp_path / "data", {"": 1}, size=(90, 150), values=VALUES)
+    msnet("predict", run, data / "images", "--out", tmp_path / "out", "--scaling", "tile")
+    tiled = figures(msnet("evaluate", run, data, "--scaling", "tile", "--json"))
+    assert tiled == figures(msnet("score", tmp_path / "out", data, "--json"))
+    assert tiled != figures(msnet("evaluate", run, data, "--json"))
+
+
 def test_the_table_shows_names_as_text(msnet, run, data):
     text, result = msnet("evaluate", run, data), msnet("evaluate", run, data, "--json")
     for part in ("[red]sky", ":cat:", f"{result['miou']:.2%}", "Calibration error", result["protocol"]):

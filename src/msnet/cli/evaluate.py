@@ -24,6 +24,7 @@ def evaluate(
     report: Path | None = None,
     json: Switch = False,
     averaging: Literal["present", "ade20k"] = "present",
+    scaling: Literal["fit", "tile"] | None = None,
     device: str = "auto",
     precision: Literal["auto", "fp32", "bf16"] = "auto",
     flags: DataFlags = _NO_FLAGS,
@@ -46,6 +47,8 @@ def evaluate(
         Print JSON in place of the table.
     averaging
         Average mIoU over the classes that are present, or over all of them as the ADE20K devkit does.
+    scaling
+        Override the run's rule: fit each image to the training size, or keep the scale and tile.
     device
         auto, cpu, mps, cuda or cuda:N.
     precision
@@ -60,7 +63,7 @@ def evaluate(
 
     with distributed.joined(hardware.choose_device(device)):
         folder = store.find_run(run)
-        segmenter = inference.load(folder, device=device, precision=precision)
+        segmenter = inference.load(folder, device=device, precision=precision, scaling=scaling)
         log = store.read_log(folder) if report else []
         chosen = select_samples(folder, data, flags.options(), split, crf=crf)
         evaluation = evaluate_samples(
@@ -73,13 +76,14 @@ def evaluate(
         if not distributed.is_main():
             return
     require_labels(evaluation)
-    _show(evaluation.to_json(chosen.description, segmenter.config.temperature), as_json=json)
+    description = chosen.description + (f" Run with --scaling {scaling}." if scaling else "")
+    _show(evaluation.to_json(description, segmenter.config.temperature), as_json=json)
     if report:
         write_report(
             report,
             evaluation,
             segmenter.config,
-            description=chosen.description,
+            description=description,
             log=log,
             problems=chosen.dataset.problems,
             trained=chosen.trained,

@@ -7,7 +7,7 @@ from typing import Any
 
 from msnet.data import Problem
 from msnet.evaluation import Evaluation
-from msnet.metrics import Reliability
+from msnet.metrics import Reliability, Scores
 from msnet.report.tables import GOOD_IOU, RARE_SHARE, ROUGH_IOU, ClassRow, Confusion
 from msnet.report.wording import listed, percent, plural
 
@@ -30,7 +30,7 @@ class Fix:
 
 
 def verdict(evaluation: Evaluation, rows: Sequence[ClassRow], trained: int) -> Verdict:
-    scores, baseline = evaluation.scores, evaluation.scores.baseline()
+    scores = Scores(evaluation.scores.matrix)  # absent classes say nothing here, whatever the averaging
     labelled = [row for row in rows if row.grade != "absent"]
     if not labelled:
         return Verdict("poor", "These images cannot tell.", "They have no labelled pixel.")
@@ -41,8 +41,8 @@ def verdict(evaluation: Evaluation, rows: Sequence[ClassRow], trained: int) -> V
     if len(labelled) == 1:
         reason = f"All their labels are {listed([commonest])}. Score images that hold the other classes too."
         return Verdict("rough", "These images cannot tell.", reason)
-    if scores.miou < baseline.miou + 0.02:
-        reason = f"It does no better than always guessing {listed([commonest])}."
+    if scores.miou < scores.baseline().miou + 0.02:
+        reason = f"It does little or no better than always guessing {listed([commonest])}."
         return Verdict("poor", "Not yet.", reason)
     good, rough, poor = (
         [row for row in labelled if row.grade == grade] for grade in ("good", "rough", "poor")
@@ -58,7 +58,9 @@ def verdict(evaluation: Evaluation, rows: Sequence[ClassRow], trained: int) -> V
     # Background is easy, so the commonest class alone earns no recommendation.
     if any(row is not commonest for row in good):
         reason = f"{len(good)} of the {len(labelled)} classes in the labels reach {bar}.{weak}"
-        return Verdict("rough", "For some classes.", reason)
+        return Verdict(
+            "rough", f"For {'some' if 4 * len(good) >= len(labelled) else 'a few'} classes.", reason
+        )
     beyond = f"Apart from {listed([commonest])}, no" if commonest.iou >= ROUGH_IOU else "No"
     if any(row is not commonest for row in rough):
         reason = f"Only {listed(good)} reaches {bar}." if good else f"No class reaches {bar}."
@@ -136,13 +138,16 @@ def _classes(rows: Sequence[ClassRow], confusions: Sequence[Confusion]) -> Itera
         lost = next((each for each in confusions if each.labelled is row), None)
         if row.precision < row.recall:
             reason += f", and only {row.precision:.0%} of its predicted pixels are right"
-        elif lost:
+        elif not lost or lost.of_class < 0.1:
+            reason += f", and only {row.recall:.0%} of it is found"
+        else:
             reason += f", and {lost.of_class:.0%} of it is taken for {listed([lost.predicted])}"
         known = row.training_share >= 0  # NaN where the training pixels were not given
         share, among = (row.training_share, "training") if known else (row.share, "scored")
         if share < RARE_SHARE:
             action = f"Label more {listed([row])}."
-            reason += f". It is only {percent(share, small=True)} of the {among} pixels"
+            amount = f"only {percent(share, small=True)}" if share else "none"
+            reason += f". It makes up {amount} of the {among} pixels"
         else:
             action = f"Check the labels of {listed([row])}, and add examples."
         yield Fix(action, reason + ".", "confusions")

@@ -87,7 +87,7 @@ def class_rows(evaluation: Evaluation, class_pixels: ArrayLike | None) -> list[C
 
 
 def confusions(evaluation: Evaluation, rows: Sequence[ClassRow]) -> list[Confusion]:
-    """Each class's three commonest confusions, those with the most pixels first."""
+    """Each class's five commonest confusions, those with the most pixels first."""
     scores = evaluation.scores
     wrong = scores.matrix[:, : len(rows)].copy()
     np.fill_diagonal(wrong, 0)
@@ -95,7 +95,7 @@ def confusions(evaluation: Evaluation, rows: Sequence[ClassRow]) -> list[Confusi
     found = [
         Confusion(rows[true], rows[said], counts[said] / labelled[true], counts[said] / errors)
         for true, counts in enumerate(wrong)
-        for said in np.argsort(-counts)[:3]
+        for said in np.argsort(-counts)[:5]
         if counts[said]
     ]
     return sorted(found, key=lambda confusion: -confusion.of_errors)
