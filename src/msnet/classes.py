@@ -5,6 +5,7 @@ A table is stored with the model, so it holds all that is needed to read more la
 
 import colorsys
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -37,7 +38,7 @@ def parse_colour(text: str) -> Colour | None:
 
 def fold(name: str) -> str:
     """A class name in the form in which names are compared."""
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def describe(key: Key) -> str:

@@ -3,7 +3,6 @@ import pytest
 from msnet.data.class_files import read_class_file
 from msnet.errors import DataError
 
-NAMES = ["Straße", "big tree"]
 RED, BLUE = (200, 30, 30), (0, 0, 255)
 
 
@@ -18,7 +17,7 @@ def entries(path, text, encoding="utf-8"):
         (".csv", "id,name\n3,Straße\n10,big tree\n"),
         (
             ".csv",
-            "sep=;\r\nMy classes;;\r\n;;\r\nNAME;Pixel Value;\r\nStraße;3,0;\r\n;;\r\nbig tree ; 10;\r\n",
+            "sep=;\r\nClasses;;\r\n;;\r\nNAME;Pixel Value;\r\nStraße;3,0;\r\n;;\r\nbig tree ; 10;\r\n",
         ),
         (".csv", '"Class"\t"Description"\n"3"\t"Straße"\n"10"\t"big tree"'),
         (".csv", "Wert;Bezeichnung\n3;Straße\n10;big tree"),
@@ -69,7 +68,7 @@ def test_values_colours_and_names_with_no_header(tmp_path):
         ["class 1", "class 2"],
         ["sky", "3d sign", "route 66"],
         ["building, edifice", "sky"],
-        ["道路", "árvore"],
+        ["笔钡鄂固笔钡鄂", "árvore"],
         ["x"],
     ],
 )
@@ -89,6 +88,9 @@ def test_yaml_names_stay_text(tmp_path):
     ("text", "cause"),
     [
         ("", "names no class"),
+        ("id,name", "no class below it"),
+        ("r,g,b\n1,2,3", "no column headed 'name'"),
+        ("id,name\n#REF!,a\n1,b", "'#REF!' stands"),
         ("id,name\n1,a\n1,b", "1 is both 'a' and 'b'"),
         ("id,name\n1.5,a", "'1.5' stands where a mask value belongs"),
         ("id,name\n1,a\n,b", "'b' has no value"),

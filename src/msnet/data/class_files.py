@@ -3,13 +3,14 @@
 import csv
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from msnet.classes import Colour, parse_colour
 from msnet.errors import DataError
@@ -64,13 +65,10 @@ class ClassList:
 def read_text(path: Path) -> str:
     """A text file as an editor or a spreadsheet on any system saves it."""
     try:
-        encodings = ["utf_8", "utf_16", "cp1252"]
-        text = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1, language_threshold=1).best()
+        data = path.read_bytes()
     except OSError as error:
         raise DataError(f"{path} cannot be read ({error.strerror}).") from error
-    if text is None:
-        raise DataError(f"{path} is not a text file. Save it as text (CSV UTF-8, from a spreadsheet).")
-    return str(text)
+    return (data and UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
 
 
 def read_structured(path: Path) -> Any:
@@ -175,15 +173,26 @@ def _columns(headings: Iterable[Any]) -> dict[str, int]:
 
 def _table_entries(lines: Sequence[str]) -> list[Entry]:
     """The rows of a table with a header, which may lie below a title. None of them if it has no header."""
+    headers = []
     for at, line in enumerate(lines[:20]):
         for delimiter in ",;\t| ":
             header, *_ = csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True)
-            columns = _columns(header)
-            if "name" in columns and len(columns) > (1 if delimiter == " " else 0) and len(header) > 1:
-                body = (row.strip(" ") + "\n" for row in lines[at + 1 :] if row != line)
-                rows = list(csv.reader(body, delimiter=delimiter, skipinitialspace=True))
-                return _rows_entries(header, [row for row in rows if not _is_comment(row[0])], delimiter)
-    return []
+            known = _columns(header)
+            likely = len(known) > 1 or ("name" in known and len(header) > 1)
+            if delimiter == " ":  # "red label" is a class
+                likely = {"name", "value"} <= set(known) or len(known) > 2
+            if likely and not any(map(_is_number, header)) and ("name" in known or len(lines) > 1):
+                headers.append((len(known), at, delimiter, header))
+    if not headers:
+        return []
+    _, at, delimiter, header = max(headers, key=lambda found: found[0])
+    if "name" not in _columns(header):
+        raise ValueError("it has no column headed 'name'")
+    body = (line.strip(" ") + "\n" for line in lines[at + 1 :] if line != lines[at])
+    rows = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
+    if not (kept := [row for row in rows if not row[0].startswith(("# ", "```"))]):
+        raise ValueError("it has a header, but no class below it")
+    return _rows_entries(header, kept, delimiter)
 
 
 def _rows_entries(header: list[str], rows: list[list[str]], delimiter: str) -> list[Entry]:
@@ -218,7 +227,11 @@ def _line_entries(lines: Sequence[str]) -> list[Entry]:
     numbered_names = sum(bool(re.fullmatch(r"[^,;:=|\t]*\D \d+\W*", line)) for line in lines) == len(names)
     mostly_keyed = 2 * len(names) > len(entries) or (len(names) > 1 and all(keyed[-len(names) :]))
     if mostly_keyed and not (numbered_names and 2 * len(set(names)) <= max(2, len(names))):
-        return entries[keyed.index(True) :]
+        first = keyed.index(True)
+        for line, entry in zip(lines[first:], entries[first:], strict=True):
+            if (entry.colour is None) != (entries[-1].colour is None) and keyed[-1]:
+                raise ValueError(f"of the lines {line!r} and {lines[-1]!r}, only one has a colour")
+        return entries[first:]
     if len(lines) == 1:
         return [Entry(_name(name)) for name in re.split("[,;\t]", lines[0]) if name.strip()]
     return [Entry(_name(line.strip(_PUNCTUATION))) for line in lines]
@@ -244,7 +257,7 @@ def _heading(text: Any) -> str:
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#") and not re.match(_COLOUR, line.lstrip())
+    return line.lstrip().startswith(("#", "```")) and not re.match(_COLOUR, line.lstrip())
 
 
 def _is_number(item: Any) -> bool:
@@ -273,4 +286,5 @@ def _name(item: Any) -> str:
 
 def clean_name(name: str) -> str:
     """A name on one line, with no control characters to upset a terminal."""
+    name = unicodedata.normalize("NFC", name)
     return " ".join("".join(char if char.isprintable() else " " for char in name).split())

@@ -51,11 +51,16 @@ class CocoImage:
             for window in windows:
                 canvas = Canvas(size, window)
                 for annotation in annotations:
-                    _paint(canvas, self.names[str(annotation["category_id"])], annotation, size)
+                    _paint(canvas, self.names[_id(annotation["category_id"])], annotation, size)
                 yield canvas.raw()
         except (*_FAULTS, OSError) as error:
             which = f" of image {annotations[-1].get('image_id')}" if annotations else ""
             raise DataError(f"{self.path} has a bad annotation{which}: {error}. Export it again.") from error
+
+
+def _id(value: Any) -> str:
+    """Exporters write 3, 3.0 and "3" for one id."""
+    return str(value).removesuffix(".0")
 
 
 def _area(annotation: Mapping[str, Any], size: Size) -> float:
@@ -74,7 +79,8 @@ def _compressed(shape: Mapping[str, Any], size: Size) -> Mapping[str, Any]:
     counts = shape["counts"]
     if tuple(shape["size"]) != size or (isinstance(counts, list) and sum(counts) != size[0] * size[1]):
         raise ValueError(f"its run lengths do not cover the image's {size[1]}x{size[0]} pixels")
-    return rle.frPyObjects(shape, *size) if isinstance(counts, list) else shape
+    whole = {"size": list(size), "counts": counts}
+    return rle.frPyObjects(whole, *size) if isinstance(counts, list) else whole
 
 
 def _paint(canvas: Canvas, name: str, annotation: Mapping[str, Any], size: Size) -> None:
@@ -123,8 +129,8 @@ def _scan(path: Path, split: str | None) -> _Contents:
         if key == "annotations" and text[at] == "[":
             while text[at := skip(at + (at == start))] != "]":
                 annotation, end = decode(text, at)
-                contents.spans[str(annotation["image_id"])].extend((at, end))
-                contents.used.add(str(annotation["category_id"]))
+                contents.spans[_id(annotation["image_id"])].extend((at, end))
+                contents.used.add(_id(annotation["category_id"]))
                 contents.outlines += bool(annotation.get("segmentation"))
                 contents.boxes += not annotation.get("segmentation")
                 at = end
@@ -179,7 +185,7 @@ def _json_files(tree: Tree) -> Iterator[Path]:
 
 def _names(contents: _Contents, entries: dict[str, Entry]) -> dict[str, str]:
     """Each category's name by its id. Classes are matched by name, since ids may differ between files."""
-    names = {str(category["id"]): clean_name(str(category["name"])) for category in contents.categories}
+    names = {_id(category["id"]): clean_name(str(category["name"])) for category in contents.categories}
     if unknown := contents.used - set(names):
         raise ValueError(f"annotations use category {min(unknown)}, which is not among its categories")
     parents = {category.get("supercategory") for category in contents.categories}
@@ -202,7 +208,7 @@ def _add_pairs(
     owners: dict[tuple[Path, str | None], Path],
 ) -> None:
     path, findings = contents.path, layout.findings
-    ids = {str(record["id"]) for record in contents.images}
+    ids = {_id(record["id"]) for record in contents.images}
     if len(ids) < len(contents.images) or set(contents.spans) - ids:
         raise ValueError("each image needs an id of its own, and each annotation one of those ids")
     if contents.boxes:
@@ -234,5 +240,5 @@ def _add_pairs(
             continue
         owners[found[0], split] = path
         size = (int(record["height"]), int(record["width"])) if record.get("height") else None
-        spans = contents.spans.get(str(record["id"]), array("q")).tobytes()
+        spans = contents.spans.get(_id(record["id"]), array("q")).tobytes()
         layout.pairs.append(Pair(found[0], CocoImage(path, size, spans, names), split))

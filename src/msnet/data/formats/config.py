@@ -67,19 +67,15 @@ def find_config(tree: Tree, given: Path | None) -> Config | None:
     if len({file.parent for file in top}) != 1:
         return None
     configs = [_read(file) for file in top]
-    if any(
-        (c.images, c.classes and c.classes.entries)
-        != (configs[0].images, configs[0].classes and configs[0].classes.entries)
-        for c in configs
-    ):
-        raise DataError(
-            f"{top[0]} and {top[1]} both describe this data. Give the right one in place of the folder."
-        )
+    if len({(tuple(c.images), c.classes and c.classes.entries) for c in configs}) > 1:
+        raise DataError(f"{top[0]} and {top[1]} both describe this data. Give the right one as DATA.")
     return configs[0]
 
 
 def _describes_data(file: Path) -> bool:
-    keys = set(re.findall(r"^[\"']?(\w+)[\"']?\s*:", read_text(file).lower(), re.MULTILINE))
+    keys = set(
+        re.findall(r"^[\"']?(\w+)[\"']?\s*:", "\n".join(read_text(file).lower().splitlines()), re.MULTILINE)
+    )
     return "names" in keys or {"classes", "train"} <= keys
 
 
@@ -91,7 +87,8 @@ def _read(path: Path) -> Config:
             raise ValueError("it describes keypoints, not outlines")
         config = Config(path, masks_dir=data.get("masks_dir") or None)
         config.skip_unlabelled = str(data.get("skip_if_label_file_missing")).lower() in ("true", "yes")
-        if names := {key: data[key] for key in ("names", "classes", "ignore_classes") if key in data}:
+        lists = {key: item for key, item in data.items() if isinstance(item, list | Mapping)}
+        if names := {key: lists[key] for key in ("names", "classes", "ignore_classes") if key in lists}:
             config.classes = _mapped(
                 checked(str(path), entries_in(names)).numbered(), data.get("label_mapping")
             )
@@ -134,7 +131,7 @@ def _add_split(config: Config, split: str, item: Any, base: str) -> None:
                 continue
             if path := _locate(config.path.parent, base, name):
                 found.append((split, path))
-            elif split == "train":
+            elif split == "train" and config.classes:
                 raise DataError(
                     f"{config.path} says that train is in {name}, which does not exist. Mend that line."
                 )

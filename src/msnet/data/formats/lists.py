@@ -65,17 +65,17 @@ def apply_lists(tree: Tree, layout: Layout) -> None:
 
 
 def assign_splits(layout: Layout, members: Iterable[tuple[Path, str]], source: str) -> None:
-    """Put each image into its splits. The others are left out, or are train if nothing else is."""
+    """Put each image into its splits. The others keep a split of their own, are train, or are left out."""
     splits: dict[Path, list[str]] = defaultdict(list)
     for image, split in dict.fromkeys(members):
         splits[image].append(split)
     rest = [] if any("train" in names for names in splits.values()) else ["train"]
 
-    def splits_of(image: Path, by_folder: str | None) -> list[str]:
-        spare = by_folder and by_folder not in named
-        return splits.get(image) or ([by_folder] if by_folder and spare else rest)
-
     named = {split for names in splits.values() for split in names}
+
+    def splits_of(image: Path, by_folder: str | None) -> list[str]:
+        return splits.get(image) or ([by_folder] if by_folder and by_folder not in named else rest)
+
     if unlisted := [pair.image for pair in layout.pairs if not splits_of(pair.image, pair.split)]:
         layout.findings.decide(f"{len(unlisted)} pairs are not in {source}, and are left out: {unlisted[0]}")
     layout.pairs = [p._replace(split=split) for p in layout.pairs for split in splits_of(p.image, p.split)]
