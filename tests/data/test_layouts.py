@@ -50,6 +50,7 @@ def assert_paired(dataset, expected):
         ("{g}/images/{n}.jpg", "{g}/drawings/{n}.png"),
         ("ISIC_{g}_Input/{n}.jpg", "ISIC_{g}_Part1_GroundTruth/{n}_segmentation.png"),
         ("{g}/{n}/images/x.jpg", "{g}/{n}/masks/x.png"),
+        ("images/{g}/frames_{n}/x.jpg", "masks/{g}/frames_{n}/x.png"),
         ("{g}/{n}/image.png", "{g}/{n}/label.png"),
     ],
 )

@@ -7,7 +7,19 @@ import pytest
 from PIL import Image, ImageFilter
 
 from msnet.classes import IGNORE, ClassTable
-from tests.data.builders import COLOURS, faults, folder, labels_of, look, names_at, read, rows, save, valued
+from tests.data.builders import (
+    COLOURS,
+    faults,
+    folder,
+    labels_of,
+    look,
+    names_at,
+    photo,
+    read,
+    rows,
+    save,
+    valued,
+)
 
 
 def blurred(mask, radius=1.2):
@@ -192,8 +204,6 @@ def test_blurred_classes_are_refused_unless_listed(tmp_path):
 
 
 def test_photos_are_no_masks(tmp_path):
-    from tests.data.builders import photo
-
     for name, bands in (("colour", slice(None)), ("grey", 0)):
         dataset = look(folder(tmp_path / name, [photo(seed)[..., bands] for seed in range(3)]))
         assert "cannot be told apart" in faults(dataset)[0].message

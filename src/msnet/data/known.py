@@ -85,6 +85,7 @@ def reading_for(
         rows[plain] = IGNORE if row is None else row
     for token in tokens:
         is_name = isinstance(token, str) and not token.removeprefix("-").isdecimal()
+        is_name |= classes.reading.by_colour and token != 255  # colour classes have no values of their own
         if is_name and token not in used and not any(means(token, k, Entry("")) for k in stored.rows):
             message = f"--ignore {token} is no class of this data or of the model ({listing(classes.names)})."
             findings.fail("unknown option value", Path(), message)
@@ -124,8 +125,10 @@ def _row_by_key(
     if key in (None, BACKGROUND):
         if row is not None and not (row == IGNORE and options.undrawn == "background"):
             return row
-        named = [at for at, name in enumerate(classes.names) if is_background(name)]
-        dark = stored.row(0) if classes.names[:1] == [placeholder(0)] else stored.row((0, 0, 0))
+        named = [at for at, name in enumerate(classes.names) if is_background(name) or is_void(name)]
+        dark = stored.row((0, 0, 0))
+        if key is None and dark is not None and classes.names[dark] not in map(placeholder, (0, (0, 0, 0))):
+            dark = None  # 0 may well be the sky
         specks = key is None and not total.drawn and total.pixels[None] < 0.01 * total.pixels.total()
         return IGNORE if specks else named[0] if named else dark
     if row is not None or isinstance(key, str):

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 Role = Literal["image", "mask"]
 
 _SPLITS = {
-    **dict.fromkeys(("train", "training", "tr", "trn"), "train"),
+    **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "ts"), "test"),
+    **dict.fromkeys(("test", "testing"), "test"),
 }
 _IMAGE = "image|img|jpegimage|pngimage|photo|picture|pic|rgb|leftimg8bit|frame|raw|original|input|sat|im"
 _MASK = (
@@ -47,6 +47,8 @@ def meaning(name: str) -> Meaning:
     roles: set[Role] = set()
     splits, rest = set(), []
     for word in words(name):
+        # nnU-Net's imagesTr and labelsTs. On their own these letters could mean anything.
+        word = re.sub(r"^(images|labels)t([rs])$", lambda m: m[1] + {"r": "train", "s": "test"}[m[2]], word)
         if not (match := _WORD.fullmatch(word)):
             rest += [] if word in ("ground", "dir") else [word]
             continue

@@ -90,12 +90,28 @@ class Tree:
             meanings = [meaning(part) for part in parts]
             splits = [m.split for m in meanings if m.split]
             self._places[folder] = Place(
-                role or next((m.role for m in reversed(meanings) if m.role), None),
+                role or self._role(parts),
                 splits[0] if splits else self._wrapper_split(folder),
                 tuple(word for m in meanings for word in m.rest),
                 role is None and any(word in ASIDE for part in parts for word in words(part)),
             )
         return self._places[folder]
+
+    def _role(self, parts: tuple[str, ...]) -> Role | None:
+        """By the deepest name with its opposite beside it (so `masks/frames` holds masks), or the deepest."""
+        roles = [
+            (len(self._roles_in.get(parts[:at], ())), at, meaning(part).role) for at, part in enumerate(parts)
+        ]
+        return max((found for found in roles if found[2]), default=(0, 0, None))[2]
+
+    @cached_property
+    def _roles_in(self) -> dict[tuple[str, ...], set[Role]]:
+        roles: dict[tuple[str, ...], set[Role]] = defaultdict(set)
+        for parts in map(self._parts, self.folders):
+            for at, part in enumerate(parts):
+                if role := meaning(part).role:
+                    roles[parts[:at]].add(role)
+        return roles
 
     @cached_property
     def _top(self) -> Path:
