@@ -1,6 +1,6 @@
 """The flags of every command that takes DATA."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -43,4 +43,4 @@ class DataFlags:
         def typed(texts: tuple[str, ...]) -> tuple[int | str, ...]:
             return tuple(int(text) if text.removeprefix("-").isdecimal() else text for text in texts)
 
-        return DataOptions(**vars(self) | {"ignore": typed(self.ignore), "keep": typed(self.keep)})
+        return replace(DataOptions(**vars(self)), ignore=typed(self.ignore), keep=typed(self.keep))

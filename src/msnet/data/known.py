@@ -127,7 +127,11 @@ def _row_by_key(
             return row
         named = [at for at, name in enumerate(classes.names) if is_background(name) or is_void(name)]
         dark = stored.row((0, 0, 0))
-        if key is None and dark is not None and classes.names[dark] not in map(placeholder, (0, (0, 0, 0))):
+        if (
+            key is None
+            and dark is not None
+            and classes.names[dark] not in (placeholder(0), placeholder((0, 0, 0)))
+        ):
             dark = None  # 0 may well be the sky
         specks = key is None and not total.drawn and total.pixels[None] < 0.01 * total.pixels.total()
         return IGNORE if specks else named[0] if named else dark

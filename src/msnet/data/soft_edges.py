@@ -58,6 +58,7 @@ def _looks_soft(levels: Sequence[Key], faint: Sequence[Key]) -> bool:
 
 def _listed(declared: Sequence[Key], plateaus: Sequence[Key], grey: bool) -> list[Key]:
     """The class list's keys, if they lie far enough apart and account for every patch."""
+    choices: list[list[Key]]
     if grey:
         greys: list[Key] = [key[0] for key in declared if isinstance(key, tuple) and len(set(key)) == 1]
         choices = [[key for key in declared if isinstance(key, int)], greys]

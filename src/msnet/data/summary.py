@@ -96,7 +96,7 @@ def write_sheet(path: Path, dataset: Dataset) -> None:
         sheet.paste(tile, (left, top))
         draw.text((left, top + tile.height + 1), sample.name[-48:], fill="black", font_size=12)
     legend = [(f"{classes.names[row][:44]}", classes.palette[row]) for row in shown]
-    for at, (name, colour) in enumerate([*legend, ("ignored (no tint)", "white")]):
+    for at, (name, colour) in enumerate([*legend, ("ignored (no tint)", (255, 255, 255))]):
         left, top = 6 + at % _ACROSS * (_TILE_SIDE + 6), legend_top + at // _ACROSS * _LINE
         draw.rectangle((left, top, left + 13, top + 13), fill=colour, outline="black")
         draw.text((left + 20, top), name, fill="black", font_size=12)

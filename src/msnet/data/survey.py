@@ -121,7 +121,7 @@ class _Looks:
         left, right = (edge * THUMBNAIL_SIDE // self._info.width for edge in np.cumsum(where[1::2]))
         if bottom > top and right > left:
             small = Image.fromarray(grey).resize((right - left, bottom - top), Image.Resampling.BILINEAR)
-            self._small[top:bottom, left:right] = small
+            self._small[top:bottom, left:right] = np.asarray(small)
 
     def range(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """Each band's lowest and highest value; infinite, the wrong way round, where there is no data."""

@@ -89,7 +89,7 @@ def _as_list(lines: dict[Key, Entry], table: ClassTable) -> Iterator[Entry]:
 def _unlisted(total: Tally, lines: dict[Key, Entry], findings: Findings) -> dict[Key, Entry]:
     """A line for each key that has none."""
     found: dict[Key, Entry] = {}
-    free = max((e.value for e in lines.values() if e.value not in (None, 255)), default=0) + 1  # type: ignore[type-var, operator]
+    free = max((e.value for e in lines.values() if e.value and e.value != 255), default=0) + 1
     for key in sorted((k for k in total.pixels if k not in _NOTHING), key=lambda k: (str(type(k)), k)):
         if not isinstance(key, str):
             if key not in lines:
@@ -217,7 +217,7 @@ def _add_background(
     ]
     named = [key for key, entry in lines.items() if entry.drawn_as == describe(None)] + named
     if not total.drawn and not named:
-        dark = [key for key in (0, _BLACK) if key in lines and pixels[key] > 0.2 * pixels.total()]
+        dark: list[Key] = [key for key in (0, _BLACK) if key in lines and pixels[key] > 0.2 * pixels.total()]
         named = dark or ([] if undrawn else [max(set(lines) - ignored, key=pixels.__getitem__, default=0)])
     if named and named[0] in lines:
         entry, gone = lines[named[0]], named[0] in ignored

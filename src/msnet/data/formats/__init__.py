@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from msnet.data.class_files import ClassList, read_class_file
+from msnet.classes import Key
+from msnet.data.class_files import ClassList, Entry, read_class_file
 from msnet.data.formats import ade20k, cityscapes, coco, folders, labelme, pascal_context, sbd, voc, yolo
 from msnet.data.formats.config import find_config
 from msnet.data.formats.lists import apply_lists
@@ -113,7 +114,7 @@ def _class_file(tree: Tree, findings: Findings, needed: bool) -> ClassList | Non
 def _joined(lists: list[ClassList], findings: Findings) -> ClassList:
     if all(other.entries == lists[0].entries for other in lists):
         return lists[0]
-    entries = {}
+    entries: dict[Key, Entry] = {}
     for other in lists:
         for entry in other.numbered().entries:
             if (first := entries.setdefault(entry.colour or entry.value, entry)).name != entry.name:

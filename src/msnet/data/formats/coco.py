@@ -170,7 +170,8 @@ def find(tree: Tree) -> Layout | None:
 
 
 def _unreadable(path: Path, error: Exception) -> str:
-    cause = {KeyError: f"{error} is missing", IndexError: "it ends too early"}.get(type(error), error)
+    causes: dict[type, str] = {KeyError: f"{error} is missing", IndexError: "it ends too early"}
+    cause = causes.get(type(error), error)
     return f"{path} is not whole COCO JSON in UTF-8: {cause}. Export it again."
 
 

@@ -45,14 +45,15 @@ def words(name: str) -> list[str]:
 def meaning(name: str) -> Meaning:
     """One name, such as `trainannot`, `val2017`, `imagesTr` or `Tile 1_masks`."""
     roles: set[Role] = set()
-    splits, rest = set(), []
+    splits: set[str] = set()
+    rest: list[str] = []
     for word in words(name):
         # nnU-Net's imagesTr and labelsTs. On their own these letters could mean anything.
         word = re.sub(r"^(images|labels)t([rs])$", lambda m: m[1] + {"r": "train", "s": "test"}[m[2]], word)
         if not (match := _WORD.fullmatch(word)):
             rest += [] if word in ("ground", "dir") else [word]
             continue
-        roles.update(role for role in ("image", "mask") if match[role])  # type: ignore[misc]
+        roles.update(role for role in ("image", "mask") if match[role])
         splits.update(_SPLITS[part] for part in (match["before"], match["after"]) if part)
         rest += [match["rest"]] if match["rest"] else []
     role: Role | None = "mask" if "mask" in roles else "image" if roles else None
