@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import msnet
@@ -90,3 +91,14 @@ def test_records_round_trip_and_survive_a_cut_row(tmp_path):
     assert store.read_splits(tmp_path) == {"val": entries, "tuning": entries[:1]}
     (tmp_path / store.LOG).write_text('{"step": 1}\n{"step": 2, "lo')
     assert store.read_log(tmp_path) == [{"step": 1}]
+
+
+def test_tensors_that_were_read_do_not_hold_on_to_their_file(tmp_path):
+    """A resumed run keeps some while it replaces the checkpoint, which Windows refuses for a mapped file."""
+    path = tmp_path / "checkpoint.safetensors"
+    store.write_tensors(path, {"best": torch.ones(4)})
+    tensors, _ = store.read_tensors(path)
+    with path.open("rb+") as file:
+        file.seek(-16, 2)
+        file.write(bytes(16))
+    assert tensors["best"].tolist() == [1, 1, 1, 1]
