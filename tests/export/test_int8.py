@@ -98,8 +98,7 @@ def test_no_image_both_calibrates_and_scores(splits, fitted, tmp_path):
     found = own_images.find_labelled(fitted.run, fitted.config, data, DataOptions())
     calibrated = {picture.tobytes() for picture in found.calibration}
     scored = {np.asarray(Image.open(sample.image)).tobytes() for sample in found.held_out}
-    assert calibrated
-    assert scored
+    assert len(calibrated) == {"train": 3, "": 2, "val": 2}[next(iter(splits))]
     assert len(calibrated | scored) == len(calibrated) + len(scored) == sum(splits.values())
 
 

@@ -21,7 +21,13 @@ def test_published_folder_predicts_alike_and_names_no_file(tmp_path):
     run, out = tmp_path / "secret-run", tmp_path / "public-v1.2"
     config = dataclasses.replace(
         toy_config(),
-        settings={"model": "msnet-small", "steps": 7, "init": "secret", "val": [str(tmp_path / "secret")]},
+        settings={
+            "model": "msnet-small",
+            "steps": 7,
+            "flips": "all",
+            "init": "secret",
+            "val": [str(tmp_path / "secret")],
+        },
         scores={"miou": 0.6123, "iou": [0.5, None, 0.7246], "images": 9, "worst": "secret.jpg"},
     )
     model = toy_model(config)
@@ -34,7 +40,7 @@ def test_published_folder_predicts_alike_and_names_no_file(tmp_path):
 
     assert {file.name for file in out.iterdir()} == {".git", "README.md", "config.json", "model.safetensors"}
     assert not any(b"secret" in file.read_bytes() for file in out.glob("[!.]*"))
-    assert store.read_config(out).settings == {"model": "msnet-small", "steps": 7}
+    assert store.read_config(out).settings == {"model": "msnet-small", "steps": 7, "flips": "all"}
     image, _ = scene(np.random.default_rng(0))
     np.testing.assert_array_equal(*(msnet.load(each).predict(image).probabilities for each in (run, out)))
     card = (out / "README.md").read_text(encoding="utf-8")

@@ -117,6 +117,13 @@ def test_geotiff_keeps_its_place_and_its_no_data_without_torch(tiled, blobs, tmp
         assert (ours.read(1)[:30, :50] == ours.nodata).all()
 
 
+def test_a_map_is_refused_without_rasterio(fitted, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rasterio", None)
+    Image.new("RGB", (9, 9)).save(tmp_path / "map.tif", tiffinfo={33550: (2.0, 2.0, 0.0)})
+    with pytest.raises(ValueError, match="pip install rasterio"):
+        runner.segment_file(Runner(fitted.file), tmp_path / "map.tif", tmp_path / "mask.tif")
+
+
 def test_bad_input_is_explained_and_nothing_is_replaced(fitted, tmp_path):
     deep, photo = tmp_path / "deep.png", shutil.copy(fitted.data / "images/val/val000.png", tmp_path)
     Image.fromarray(np.full((9, 9), 3000, np.uint16)).save(deep)

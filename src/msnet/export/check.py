@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 import torch
 from numpy.typing import NDArray
 
@@ -56,7 +58,7 @@ def check_file(
     agreement = float(kept.sum() / pixels.sum())
     if agreement < MIN_AGREEMENT:
         raise _failure(f"only {agreement:.2%} of its labels are PyTorch's, where {MIN_AGREEMENT:.1%} must be")
-    for row in np.flatnonzero(kept + _TIES < _MIN_CLASS_KEPT * pixels):
+    for row in np.flatnonzero(kept + _TIES < _MIN_CLASS_KEPT * pixels).tolist():
         raise _failure(f"it keeps {kept[row]} of the {pixels[row]} pixels of {config.classes.names[row]!r}")
     with_predict = None
     if own:
@@ -66,6 +68,15 @@ def check_file(
         with_predict = float(np.concatenate(same).mean())
     sizes = len({batch.shape[1:3] for batch in batches})
     return Agreement(agreement, sizes, len(own), int(np.count_nonzero(pixels)), with_predict)
+
+
+def open_file(path: Path) -> Runner:
+    """With as many threads as torch has: onnxruntime would count the host's cores, not the container's."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    # Left to spin after a call, its threads would slow the PyTorch call that comes next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return Runner(path, sess_options=options)
 
 
 def run_file(runner: Runner, batch: Batch) -> tuple[NDArray[np.float32], NDArray[np.int32]]:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from onnxscript import opset20 as op
+from onnxscript import opset20
 from torch import Tensor, nn
 
 from msnet.errors import ExportError
@@ -22,6 +22,7 @@ from msnet.inference import Pipeline, fold_batchnorm
 from msnet.models import SegmentationModel
 from msnet.store import RunConfig
 
+op: Any = opset20  # its annotations describe tensors, and the exporter passes symbols
 _MAX_BYTES = 2_000_000_000  # a protocol buffer holds 2 GiB
 _PIXELS = ("batch", "height", "width")
 
@@ -36,7 +37,9 @@ class Labeller(nn.Module):
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.pipeline(image)
-        return (logits / self.temperature).softmax(dim=1), self.values[logits.argmax(dim=1)]
+        # Softmax, written out: onnxruntime's own is several times slower along any axis but the last.
+        odds = ((logits - logits.amax(dim=1, keepdim=True)) * (1 / self.temperature)).exp()
+        return odds / odds.sum(dim=1, keepdim=True), self.values[logits.argmax(dim=1)]
 
 
 def write_graph(model: SegmentationModel, config: RunConfig, path: Path) -> None:

@@ -15,10 +15,9 @@ from msnet import metrics
 from msnet.classes import IGNORE
 from msnet.data import Sample, read_labels
 from msnet.errors import DataError, ExportError
-from msnet.export.check import drawn, run_file
+from msnet.export.check import drawn, open_file, run_file
 from msnet.export.graph import quietly
 from msnet.export.own_images import Labelled, reading, window_of
-from msnet.export.runner import Runner
 from msnet.progress import bar, note
 from msnet.store import RunConfig
 
@@ -73,7 +72,7 @@ def quantise(source: Path, target: Path, config: RunConfig, images: Labelled) ->
             apply_scheme(scheme, source, target, images.calibration)
         after = measure(target, config, images.held_out)
         if not (harm := _harm(before.scores, after.scores, config)):
-            runner = Runner(target)
+            runner = open_file(target)
             for batch in drawn(config.preprocessing):
                 run_file(runner, batch)
             return Comparison(before, after, scheme.name, images.description)
@@ -85,7 +84,7 @@ def quantise(source: Path, target: Path, config: RunConfig, images: Labelled) ->
 
 def measure(path: Path, config: RunConfig, samples: Sequence[Sample]) -> Measured:
     """Score a file as its user would run it: through the runner, at the labels' own resolution."""
-    runner, classes = Runner(path), len(config.classes)
+    runner, classes = open_file(path), len(config.classes)
     runner.session.run(None, {"image": next(drawn(config.preprocessing))})  # the first run is slow
     order = np.argsort(runner.values)
     matrix, seconds = np.zeros((classes, classes + 1), np.int64), 0.0

@@ -47,10 +47,9 @@ def export_onnx(
         name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)
     ]:
         raise ExportError(f'ONNX export needs {", ".join(missing)}: pip install "msnet[onnx]"')
-    from msnet.export.check import check_file
+    from msnet.export.check import check_file, open_file
     from msnet.export.graph import size_limit, write_graph
     from msnet.export.int8 import quantise
-    from msnet.export.runner import Runner
 
     out, data = Path(out), Path(data) if data else None
     if out.is_dir():
@@ -71,7 +70,7 @@ def export_onnx(
         plain = Path(work) / "fp32.onnx"
         note("Tracing the model")
         write_graph(model, config, plain)
-        agreement = check_file(Runner(plain), model, config, own)
+        agreement = check_file(open_file(plain), model, config, own)
         del model  # quantising needs the room
         small = plain.with_name("int8.onnx")
         comparison = quantise(plain, small, config, labelled) if labelled else None

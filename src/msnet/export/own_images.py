@@ -58,8 +58,9 @@ def find_labelled(run: Path, config: RunConfig, data: Path | None, options: Data
             )
     chosen = select_samples(run, val or data, options)
     dataset = chosen.dataset
-    if val:
-        dataset = open_dataset(data, options.with_remembered(config.data), classes=config.classes)
+    if val or ("train" in dataset.found and "train" not in dataset.splits):  # not read yet
+        options = options.with_remembered(config.data)
+        dataset = open_dataset(data, options, classes=config.classes, splits=["train"])
     held_out, description = _spread(chosen.samples, _SCORED), chosen.description
     pool = dataset.splits.get("train") or dataset.splits.get("all") or ()
     places = _outside(pool, chosen.samples, config)

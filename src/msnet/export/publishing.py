@@ -6,17 +6,21 @@ import shutil
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from msnet import store
 from msnet.classes import to_hex
 from msnet.errors import ExportError
 from msnet.models import MODELS, PaperSpec
+from msnet.settings import Settings
 from msnet.store import RunConfig
 
 CARD = "README.md"
-# Free text might name a file, so of all settings and scores only numbers and these words are published.
-_WORDS = {*MODELS, "auto", "fp32", "bf16", "fit", "tile", "paper", "practical", "adamw", "sgd"}
+# Free text might name a file, so of all settings and scores only numbers and fixed choices are published.
+_CHOICES = [each for hint in get_type_hints(Settings).values() for each in (hint, *get_args(hint))]
+_WORDS = {*MODELS, "paper", "practical"} | {
+    word for each in _CHOICES if get_origin(each) is Literal for word in get_args(each)
+}
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$!@:{}]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", re.IGNORECASE)
 
 

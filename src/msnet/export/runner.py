@@ -29,6 +29,7 @@ Pieces = Iterator[tuple[slice, slice, Array]]  # rows, columns, and their labels
 VALUES_AT_ONCE = 2**26  # pixels times classes: 256 MB of probabilities
 MAX_PIXELS = 100_000_000  # of an image that is read whole
 _TIFF = (".tif", ".tiff")
+_GEO_TAGS = {33550, 33922, 34264, 34735, 42113, 50844}  # a TIFF's place on a map, and its no-data value
 
 
 class Runner:
@@ -156,7 +157,7 @@ def _joined(pieces: Pieces, shape: Sequence[int], dtype: Any) -> Array:
 
 def _resize(pixels: Array, height: int, width: int) -> Array:
     bands = [Image.fromarray(band.astype(np.float32)) for band in np.moveaxis(pixels, 2, 0)]
-    return np.dstack([band.resize((width, height), Image.Resampling.BILINEAR) for band in bands])
+    return np.dstack([np.asarray(band.resize((width, height), Image.Resampling.BILINEAR)) for band in bands])
 
 
 def _taps(source: int, target: int) -> tuple[Array, Array, Array]:
@@ -188,6 +189,8 @@ def _read_whole(path: Path) -> Array:
     with Image.open(path) as file:
         if file.width * file.height > MAX_PIXELS:
             raise ValueError(f"{path} is too large to read whole. Use a TIFF, and pip install rasterio.")
+        if _GEO_TAGS & set(file.getexif()) and not importlib.util.find_spec("rasterio"):
+            raise ValueError(f"{path} is georeferenced. To keep that in its mask, pip install rasterio.")
         image = ImageOps.exif_transpose(file)
     if image.mode.startswith(("I", "F")):  # grey, in 16 or 32 bits
         return np.asarray(image)
@@ -208,7 +211,10 @@ def _save(runner: Runner, labels: Array, path: Path) -> None:
 def _segment_tiff(runner: Runner, image: Path, mask: Path) -> bool:
     """Work in windows, and keep the georeferencing. False if the image is one for Pillow."""
     with suppress(OSError, Image.DecompressionBombError), Image.open(image) as file:
-        if file.mode in ("1", "P") or file.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        tags = file.getexif()
+        if not _GEO_TAGS & set(tags) and (
+            file.mode in ("1", "P") or tags.get(ExifTags.Base.Orientation, 1) != 1
+        ):
             return False
     if not importlib.util.find_spec("rasterio"):
         return False
@@ -219,6 +225,8 @@ def _segment_tiff(runner: Runner, image: Path, mask: Path) -> bool:
         rasterio.Env(GDAL_CACHEMAX=2**27),
         rasterio.open(image.absolute(), driver="GTiff") as source,
     ):
+        if source.colorinterp[0].name == "palette":
+            raise ValueError(f"{image} holds palette indices. Expand it: gdal_translate -expand rgb")
         alpha = source.colorinterp[-1].name == "alpha" and source.count != runner.settings["bands"]
         bands = source.indexes[: source.count - alpha]
 
