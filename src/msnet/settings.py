@@ -1,5 +1,7 @@
 """Every training setting. Each is a flag, a key of the TOML file, and a keyword of `msnet.train`."""
 
+import ast
+import contextlib
 import dataclasses
 import re
 import tomllib
@@ -8,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from msnet.errors import SettingsError
 
@@ -31,6 +33,17 @@ def format_duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60}h{minutes % 60:02}m"
     return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
+
+
+def _typed_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """Flags arrive as text: "32" is a number, and "9,12" a pair."""
+    typed = {}
+    for key, value in fields.items():
+        if isinstance(value, str):
+            with contextlib.suppress(ValueError, SyntaxError):
+                value = ast.literal_eval(value)
+        typed[key.replace("-", "_")] = value
+    return typed
 
 
 Duration = Annotated[str | float, BeforeValidator(parse_duration)]
@@ -57,7 +70,7 @@ class Settings:
     """The paper's P: how many of the Slave's blocks link back to each block's input."""
     link_gradient: Literal["stop", "flow"] | None = None
     """Whether the Master's loss stops at the backward links, or flows on into the Slave."""
-    architecture: dict[str, Any] | None = None
+    architecture: Annotated[dict[str, Any], AfterValidator(_typed_fields)] | None = None
     """Other fields of the model's spec, such as --architecture.neck_width 256."""
     pretrained: bool | None = None
     """Start from pretrained backbones (the default)."""

@@ -202,3 +202,47 @@ def test_loader_workers_change_nothing(scenes, tmp_path, monkeypatch, method, sh
         multiprocessing.set_start_method(before, force=True)
     assert_same_weights(tmp_path / "alone", tmp_path / "helped")
     assert not multiprocessing.active_children()
+
+
+def test_a_failure_ends_the_loader_workers(scenes, tmp_path, monkeypatch):
+    interrupt_at(monkeypatch, 1)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        train(scenes, tmp_path, workers=1)
+    assert caught.tb and not multiprocessing.active_children()
+
+
+def test_a_log_that_cannot_be_written_costs_no_training(scenes, tmp_path, monkeypatch, capsys):
+    real = Learner.step
+
+    def step(self, *args):
+        (tmp_path / store.LOG).unlink(missing_ok=True)
+        return real(self, *args)
+
+    monkeypatch.setattr(Learner, "step", step)
+    assert train(scenes, tmp_path).config.settings["steps_taken"] == 3
+    assert capsys.readouterr().err.count("Could not write the log") == 1
+
+
+def test_a_failed_report_costs_no_model_and_is_written_on_resume(scenes, tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr("msnet.training.loop.write_report", fail)
+        train(scenes, tmp_path)
+    before = {name: tensor.clone() for name, tensor in weights(tmp_path).items()}
+    train(scenes, tmp_path, resume=True)
+    assert (tmp_path / folder.REPORT).is_file()
+    torch.testing.assert_close(weights(tmp_path), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("checkpoint", [True, False])
+def test_resume_alone_remembers_every_option(scenes, tmp_path, monkeypatch, checkpoint):
+    (tmp_path / "names.txt").write_text("ground\nbox\ncrate\n")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, 1)
+        train(scenes, tmp_path / "run", steps=7, ignore=2, classes=tmp_path / "names.txt")
+    for name in () if checkpoint else (folder.CHECKPOINT, store.CONFIG, store.WEIGHTS):
+        (tmp_path / "run" / name).unlink()
+    config = msnet.train(scenes, tmp_path / "run", resume=True, device="cpu").config
+    assert (config.settings["steps_taken"], config.classes.names) == (7, ["ground", "box"])

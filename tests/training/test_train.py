@@ -227,3 +227,36 @@ def test_the_demo_never_reuses_a_folder(tmp_path):
 def test_on_cuda(scenes, tmp_path, base):
     segmenter = train(scenes, tmp_path, base, steps=150, device="cuda", precision="auto", learning_rate=0.01)
     assert segmenter.config.scores["miou"] > 0.6
+
+
+def test_init_validates_on_new_images_and_reads_labels_as_before(tmp_path):
+    data = write_scenes(tmp_path / "data", {"": 20})
+    train(data, tmp_path / "first", ignore=np.uint8(2), scale=1)
+    write_scenes(data, {"": 26})
+    config = train(data, tmp_path / "second", init=tmp_path / "first").config
+    assert (len(config.classes), config.preprocessing.scaling) == (2, "tile")
+    first, second = (store.read_splits(tmp_path / name) for name in ("first", "second"))
+    assert second["val"] and not set(second["val"]) & set(first["train"])
+    assert len(second["train"]) + len(second["val"]) == 26
+    assert train(data, tmp_path / "second", resume=True).config == store.read_config(tmp_path / "second")
+
+
+def test_a_strangers_source_file_is_not_taken_for_ours(scenes, tmp_path):
+    (tmp_path / "source.json").write_text('{"camera": 3}')
+    with pytest.raises(RunError, match="never overwritten"):
+        train(scenes, tmp_path, resume=True)
+
+
+def test_architecture_flags_as_typed(scenes, tmp_path):
+    flags = [
+        "--architecture.token",
+        "32",
+        "--architecture.neck-width",
+        "8",
+        "--architecture.slave_layers",
+        "1,3",
+    ]
+    config = write_toml(tmp_path / "toy.toml", steps=1)
+    main(["train", str(scenes), "--out", str(tmp_path / "run"), "--config", str(config), *flags])
+    spec = store.read_config(tmp_path / "run").architecture
+    assert (spec.token, spec.neck_width, spec.slave_layers) == (32, 8, (1, 3))

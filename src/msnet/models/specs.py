@@ -112,4 +112,10 @@ def change_spec(spec: Spec, **changes: Any) -> Spec:
     changed: Spec = parse(type(spec), dataclasses.asdict(spec) | changes, "the architecture")
     if not all(0 <= band < changed.bands for band in changed.rgb_bands):
         raise SettingsError(f"rgb_bands {changed.rgb_bands} names a band beyond the {changed.bands} given.")
+    if isinstance(changed, PracticalSpec) and (
+        changed.slave_width % changed.slave_heads or not changed.slave_layers
+    ):
+        raise SettingsError(
+            "The Slave needs slave_heads that divide slave_width, and at least one of slave_layers."
+        )
     return changed

@@ -9,8 +9,9 @@ import contextlib
 import copy
 import itertools
 import math
+import shutil
 import signal
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ from msnet.training.views import View, Views
 
 _PICK, _CROP = 3, 4  # streams of random numbers
 _POOL_BYTES = 1400 << 20
+_ROOM_FOR_CHECKPOINTS = 4 << 30
 _TOKEN_DROPOUT = 0.1
 
 
@@ -64,7 +66,10 @@ class Batches:
                 use_cpu_kernels(self.slave)
             bytes_per_pixel += 2 * self.slave.channels / model.multiple**2
         view_bytes = bytes_per_pixel * math.prod(views.largest)
-        self.lane_length = max(1, int(_POOL_BYTES / view_bytes / self.recipe.batch_size))
+        room = _POOL_BYTES
+        if device.type == "cuda":
+            room = min(room, torch.cuda.get_device_properties(device).total_memory // 8)
+        self.lane_length = max(1, int(room / view_bytes / self.recipe.batch_size))
         if self.recipe.reuse == 1:
             self.lane_length = 1
 
@@ -79,7 +84,7 @@ class Batches:
         # Leaning to the newer views evens out the use that the older ones have already had.
         return [live[int(draws[slot] ** (2 / 3) * len(live))] * len(draws) + slot for slot in self.slots]
 
-    def from_step(self, first: int) -> Iterator[Batch]:
+    def from_step(self, first: int) -> Generator[Batch, None, None]:
         pool: dict[int, tuple[View, Tensor | None]] = {}
         for step, fresh in enumerate(self._loader(first), start=first):
             for number in self._expire(pool, step):
@@ -143,7 +148,7 @@ class Batches:
             return load(self._token_file(number).read_bytes())["tokens"].to(self.device)
         image = self.model.rgb(pixels.permute(2, 0, 1)[None]).to(self.dtype)
         tokens = self.slave(image)[0].permute(1, 2, 0).half().contiguous()
-        if self.device.type == "cpu":
+        if self.device.type == "cpu" and shutil.disk_usage(self.views.scratch).free > _ROOM_FOR_CHECKPOINTS:
             with contextlib.suppress(OSError), replacing(self._token_file(number), durable=False) as scratch:
                 scratch.write_bytes(save({"tokens": tokens}))
         return tokens

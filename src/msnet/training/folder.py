@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from torch import Tensor
 from msnet import distributed, store
 from msnet.errors import RunError
 from msnet.files import write_text
+from msnet.progress import note
 from msnet.store import RunConfig
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -69,9 +70,9 @@ def claim(out: Path, *, resume: bool) -> Iterator[None]:
             raise RunError(
                 f"Another run is writing to {out}. Wait for it, or choose another --out."
             ) from None
-        ours = (out / SOURCE).exists()
+        ours = bool(read_source(out))
         names = [store.WEIGHTS, store.CONFIG, CHECKPOINT]
-        names += [] if ours else [REPORT, store.LOG, store.SPLITS, SCRATCH, _TENSORBOARD]
+        names += [] if ours else [SOURCE, REPORT, store.LOG, store.SPLITS, SCRATCH, _TENSORBOARD]
         found = [name for name in names if (out / name).exists()]
         if found and not (resume and ours):
             fix = (
@@ -103,18 +104,19 @@ def begin(out: Path, source: dict[str, Any], splits: dict[str, list[store.Entry]
         store.write_split(out, name, entries)
 
 
-def finish(out: Path) -> None:
+def clear_scratch(out: Path) -> None:
     shutil.rmtree(out / SCRATCH, ignore_errors=True)
     for leftover in out.glob(".*.partial.*"):
         leftover.unlink()
-    (out / CHECKPOINT).unlink(missing_ok=True)
 
 
 def read_source(out: Path) -> dict[str, Any]:
+    """What `begin` wrote; empty where the file is absent, or is somebody else's."""
     try:
-        return dict(json.loads((out / SOURCE).read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise RunError(f"{out / SOURCE} is damaged ({error}). Copy the run folder again.") from None
+        source = json.loads((out / SOURCE).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return source if isinstance(source, dict) and source.keys() >= {"request", "fingerprints"} else {}
 
 
 def write_checkpoint(out: Path, checkpoint: Checkpoint) -> None:
@@ -144,6 +146,7 @@ class Log:
     def __init__(self, out: Path, state: State) -> None:
         self._path, self._state = out / store.LOG, state
         self._board: Any = None
+        self._warned = False
         if distributed.is_main():
             self._path.touch()
             # Rows from after the checkpoint belong to steps that will be taken again.
@@ -158,12 +161,21 @@ class Log:
         if not distributed.is_main():
             return
         row = {"step": self._state.step, "seconds": round(self._state.seconds, 2), **values}
-        with self._path.open("ab") as file:
-            self._state.log_bytes += file.write(json.dumps(row).encode() + b"\n")
-        if self._board:
-            for name, value in values.items():
+        line = json.dumps(row).encode() + b"\n"
+        try:
+            with self._path.open("rb+") as file:
+                file.truncate(self._state.log_bytes)  # a failed write may have left half a row
+                file.seek(0, os.SEEK_END)
+                file.write(line)
+            self._state.log_bytes += len(line)
+            for name, value in values.items() if self._board else ():
                 self._board.add_scalar(name, value, self._state.step)
+        except OSError as error:  # no reason to lose the training
+            if not self._warned:
+                note(f"Could not write the log in {self._path.parent}: {error}. Free some space there.")
+            self._warned, self._board = True, None
 
     def close(self) -> None:
         if self._board:
-            self._board.close()
+            with suppress(OSError):
+                self._board.close()

@@ -76,7 +76,9 @@ class Learner:
         while True:
             try:
                 return self._accumulate(batch, step)
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):  # MPS
+                    raise
                 self.micro_batch = min(self.micro_batch, len(self.slots)) // 2
                 if self.micro_batch == 0 or self._parallel is not None:
                     raise RunError(

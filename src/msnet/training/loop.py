@@ -11,7 +11,7 @@ from torch import Tensor
 
 from msnet import distributed, store
 from msnet.data import class_pixels
-from msnet.errors import DataError
+from msnet.errors import DataError, RunError
 from msnet.evaluation import Evaluation, evaluate_samples
 from msnet.inference import Segmenter
 from msnet.progress import bar, note
@@ -61,6 +61,10 @@ class Loop:
                         f"Stopped at step {self.state.step}. {self.out} holds a usable model; --resume goes on."
                     )
                 raise
+            except torch.OutOfMemoryError:  # outside a pass, where no smaller part of the batch would help
+                raise RunError(
+                    f"{self.learner.device} is out of memory. Free some and --resume, or use a smaller --model."
+                ) from None
             finally:
                 self._log.close()
 
@@ -206,6 +210,7 @@ class Loop:
             description = f"The {len(pool)} validation images, which also {also}, so the scores may lean high"
         if not set(map(id, self._final)) <= set(map(id, pool)):
             description += ". Of large images, only the middle was scored"
+        folder.clear_scratch(self.out)
         try:
             write_report(
                 self.out / folder.REPORT,
@@ -215,8 +220,13 @@ class Loop:
                 log=store.read_log(self.out),
                 problems=splits.dataset.problems,
                 class_pixels=class_pixels(splits.train, config.classes),
-                trained=0 if splits.val else evaluation.images,
+                trained=min(evaluation.images, sum(s.digest in splits.seen for s in self._final))
+                if splits.val
+                else evaluation.images,
             )
+        except Exception:
+            self._checkpoint()  # so that --resume writes the report
+            raise
         finally:  # no trouble with the report costs the model
             store.save_model(self.out, self.model, config)
-        folder.finish(self.out)
+        (self.out / folder.CHECKPOINT).unlink(missing_ok=True)

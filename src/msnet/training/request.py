@@ -1,9 +1,12 @@
 """Sorting what the user asked for into settings, data options and paths."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from msnet.data import DataOptions
 from msnet.errors import SettingsError
@@ -20,6 +23,14 @@ class Request:
     settings: Settings
     options: DataOptions
 
+    def values(self) -> dict[str, Any]:
+        """What was asked for, as plain JSON that `make_request` takes back from any working directory."""
+        values = self.settings.given() | vars(self.options) | {"val": self.val, "init": self.init}
+        for key in ("val", "classes", "init"):
+            if values[key] and Path(values[key]).exists():
+                values[key] = Path(values[key]).resolve()
+        return json.loads(json.dumps(overlay({}, values), default=str))
+
 
 def make_request(
     data: str | Path, out: str | Path, config: str | Path | None, given: Mapping[str, Any]
@@ -29,7 +40,8 @@ def make_request(
     values = read_settings_file(Path(config)) if config else {}
     require_known(values, known, str(config))
     require_known(given, known, "the options")
-    values = overlay(values, given)
+    # A numpy scalar becomes the plain number.
+    values = overlay(values, {key: v.item() if isinstance(v, np.generic) else v for key, v in given.items()})
     for key in ("ignore", "keep"):
         if isinstance(values.get(key), int | str):
             values[key] = (values[key],)

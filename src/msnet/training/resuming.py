@@ -4,20 +4,29 @@ import json
 from typing import Any
 
 from msnet.errors import RunError
-from msnet.settings import MACHINE
+from msnet.settings import MACHINE, overlay
 from msnet.store import RunConfig
-from msnet.training.request import Request
+from msnet.training.request import Request, make_request
 from msnet.training.splits import Splits
 
 _SHOWN = 5
 
 
+def as_begun(request: Request, source: dict[str, Any], *, saved: bool) -> Request:
+    """`request`, with what it leaves out taken from the run. Until the run has `saved`, any may replace it."""
+    before = {key: value for key, value in source["request"].items() if key not in ("device", "workers")}
+    now = request.values()
+    if saved or all(before.get(key) == now[key] for key in now if key not in MACHINE):
+        return make_request(request.data, request.out, None, overlay(before, now))
+    return request
+
+
 def require_same_settings(request: Request, config: RunConfig, source: dict[str, Any]) -> None:
-    """A setting that is left out is taken from the run; one that is given must agree with it."""
+    """A setting that is given must agree with what the run was given, or chose."""
     given = json.loads(json.dumps(request.settings.given()))  # tuples become lists, as in the stored ones
     stored = json.loads(json.dumps(config.settings))
     if request.init:
-        given["init"], stored["init"] = request.init, source.get("init")
+        given["init"], stored["init"] = request.values()["init"], source["request"].get("init")
     differences = [
         f"--{name.replace('_', '-')} is {value}, and was {'not set' if stored.get(name) is None else stored[name]}"
         for name, value in given.items()
@@ -27,7 +36,7 @@ def require_same_settings(request: Request, config: RunConfig, source: dict[str,
 
 
 def require_same_data(request: Request, config: RunConfig, source: dict[str, Any], splits: Splits) -> None:
-    before, now = source.get("fingerprints", {}), splits.fingerprints()
+    before, now = source["fingerprints"], splits.fingerprints()
     differences = []
     if (classes := splits.dataset.classes).to_dict() != config.classes.to_dict():
         changed = sorted(set(classes.names) ^ set(config.classes.names))[:_SHOWN]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from msnet.training.loop import Loop
 from msnet.training.objective import Objective
 from msnet.training.recipe import Recipe, choose_budget, plan_recipe
 from msnet.training.request import Request, make_request
-from msnet.training.resuming import require_same_data, require_same_settings
+from msnet.training.resuming import as_begun, require_same_data, require_same_settings
 from msnet.training.splits import Splits, load_splits
 from msnet.training.start import requested_spec, starting_point
 from msnet.training.survey import survey
@@ -58,6 +59,9 @@ def train(
         folder.claim(request.out, resume=resume),
         torch.random.fork_rng(devices=[]),
     ):
+        if resume and (source := distributed.on_main(lambda: folder.read_source(request.out))):
+            saved = any((request.out / name).exists() for name in (folder.CHECKPOINT, store.CONFIG))
+            request = as_begun(request, source, saved=saved)
         return _train(request, device)
 
 
@@ -86,7 +90,6 @@ def _train(request: Request, device: torch.device) -> Segmenter:
     )
     objective = Objective(model, recipe, torch.from_numpy(views.shares).float())
     objective.to(device, memory_format=torch.channels_last)
-    torch.backends.cudnn.benchmark = True
     hardware.keep_freed_memory(huge=recipe.recipe == "paper" and device.type == "cpu")
     # The paper's batch of 20 whole images is accumulated: on a CPU, more at once only costs memory.
     at_once = recipe.batch_size if recipe.recipe == "practical" or device.type != "cpu" else 4
@@ -97,7 +100,11 @@ def _train(request: Request, device: torch.device) -> Segmenter:
         loop.restore(checkpoint.tensors)
         checkpoint.tensors.clear()
     workers = choose_workers(device) if settings.workers is None else settings.workers
-    return loop.run(Batches(views, model, learner.slots, device, dtype, workers).from_step(state.step))
+    # Closed here, since loader workers ignore signals, and would keep a failing program from ending.
+    with closing(
+        Batches(views, model, learner.slots, device, dtype, workers).from_step(state.step)
+    ) as batches:
+        return loop.run(batches)
 
 
 def _begin(request: Request, device: torch.device) -> tuple[SegmentationModel, RunConfig, State, Splits]:
@@ -105,7 +112,18 @@ def _begin(request: Request, device: torch.device) -> tuple[SegmentationModel, R
     began = time.monotonic() - sum(download_seconds)
     settings, on_cpu = request.settings, device.type == "cpu"
     val_share = settings.val_share or _VAL_SHARE
-    splits = load_splits(request.data, request.val, request.options, settings.seed or 0, val_share)
+    options, seen = request.options, []
+    if request.init:
+        earlier = store.find_run(request.init)
+        history, remembered = store.read_splits(earlier), store.read_config(earlier).data
+        seen = history.get("train", []) + history.get("init", [])
+        if remembered and not options.remembered():
+            options = options.with_remembered(remembered)
+            note(
+                f"Reading the labels as {request.init} did ({remembered}). Give any such option to start anew."
+            )
+    digests = frozenset(entry.digest for entry in seen)
+    splits = load_splits(request.data, request.val, options, settings.seed or 0, val_share, digests)
     classes = splits.dataset.classes
     found = survey(splits.train, classes)
     model, config = starting_point(settings, request.init, splits.train, classes, found, on_cpu=on_cpu)
@@ -127,21 +145,20 @@ def _begin(request: Request, device: torch.device) -> tuple[SegmentationModel, R
         **{name: getattr(spec, name) for name in ("forward_span", "backward_span", "link_gradient")},
     }
     saved = chosen | settings.given() | dataclasses.asdict(recipe)
-    config = dataclasses.replace(config, settings=saved, data=request.options.remembered())
+    config = dataclasses.replace(config, settings=saved, data=options.remembered())
 
     source = {
         "data": str(request.data.resolve()),
         "val": request.val and str(request.val.resolve()),
-        "init": request.init,
+        "request": request.values(),
         "fingerprints": splits.fingerprints(),
     }
     entries = {
         name: [Entry(sample.name, sample.digest, sample.window) for sample in samples]
         for name, samples in (("train", splits.train), ("val", splits.val))
     }
-    if request.init:  # so that a score on these images can say that the model has seen them
-        earlier = store.read_splits(store.find_run(request.init))
-        entries["init"] = earlier.get("train", []) + earlier.get("init", [])
+    if seen:
+        entries["init"] = seen
     distributed.on_main(lambda: folder.begin(request.out, source, entries))
     validation = dataclasses.asdict(plan_validation(recipe, preprocessing.size, pass_seconds))
     seconds = time.monotonic() - sum(download_seconds) - began
@@ -155,9 +172,9 @@ def _begin(request: Request, device: torch.device) -> tuple[SegmentationModel, R
 def _reopen(request: Request, config: RunConfig) -> Splits:
     source = folder.read_source(request.out)
     require_same_settings(request, config, source)
-    val = request.val or (Path(source["val"]) if source.get("val") else None)
-    options = request.options.with_remembered(config.data)
-    splits = load_splits(request.data, val, options, config.settings["seed"], config.settings["val_share"])
+    options, stored = request.options.with_remembered(config.data), config.settings
+    seen = frozenset(entry.digest for entry in store.read_splits(request.out).get("init", ()))
+    splits = load_splits(request.data, request.val, options, stored["seed"], stored["val_share"], seen)
     require_same_data(request, config, source, splits)
     return splits
 

@@ -15,6 +15,7 @@ class Splits:
     dataset: Dataset
     train: tuple[Sample, ...]
     val: tuple[Sample, ...]  # empty where there is too little data to hold any out
+    seen: frozenset[str]  # digests of the images that the starting model was trained on
 
     def fingerprints(self) -> dict[str, str]:
         """For each image: a digest of its pixels, its labels and its split."""
@@ -27,7 +28,9 @@ class Splits:
         }
 
 
-def load_splits(data: Path, val: Path | None, options: DataOptions, seed: int, val_share: float) -> Splits:
+def load_splits(
+    data: Path, val: Path | None, options: DataOptions, seed: int, val_share: float, seen: frozenset[str]
+) -> Splits:
     """Check the data, and hold out validation images if it has none. The test split is never among these."""
     dataset = open_dataset(data, options)
     train = dataset.splits.get("train") or dataset.splits.get("all")
@@ -44,12 +47,18 @@ def load_splits(data: Path, val: Path | None, options: DataOptions, seed: int, v
                 f"{val} has the splits {' and '.join(other.splits)}, but no val. Give --val one of them."
             )
         held_out = other.splits.get("val") or other.split("all")
-        seen = {sample.digest for sample in held_out}
-        if shared := sum(sample.digest in seen for sample in train):
+        judged = {sample.digest for sample in held_out}
+        if shared := sum(sample.digest in judged for sample in train):
             note(f"{shared} images of {data} are also in {val}, and are left out of training.")
-            train = tuple(sample for sample in train if sample.digest not in seen)
+            train = tuple(sample for sample in train if sample.digest not in judged)
     elif not (held_out := dataset.splits.get("val", ())):
-        train, held_out = map(tuple, hold_out(train, dataset.classes, seed, val_share))
+        # Images that the starting model knows can teach it, but cannot judge it, unless there are no others.
+        new = tuple(sample for sample in train if sample.digest not in seen)
+        new = new if len(new) > 1 else train
+        known = tuple(sample for sample in train if sample.digest in seen) if new is not train else ()
+        share = min(val_share * len(train) / len(new), max(val_share, 0.5))
+        rest, held_out = map(tuple, hold_out(new, dataset.classes, seed, share))
+        train = known + rest
         if held_out:
             note(f"No validation split: holding out {len(held_out)} of {len(train) + len(held_out)} images.")
     if not any(sample.counts for sample in train):
@@ -59,4 +68,8 @@ def load_splits(data: Path, val: Path | None, options: DataOptions, seed: int, v
     held_out = held_out if any(sample.counts for sample in held_out) else ()
     if not held_out:
         note("No labelled image is left for validation, so the scores will be on training images.")
-    return Splits(dataset, train, held_out)
+    if known_before := sum(sample.digest in seen for sample in held_out):
+        note(
+            f"The run of --init was trained on {known_before} of the validation images, so the scores lean high."
+        )
+    return Splits(dataset, train, held_out, seen)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from msnet.classes import IGNORE, ClassTable
 from msnet.data import Sample, read_labels, read_pixels
-from msnet.errors import DataError
 from msnet.images import Window, windows
 from msnet.preprocessing import Preprocessing
 from msnet.settings import Settings
@@ -94,15 +93,6 @@ def choose_scaling(found: Survey, settings: Settings, usual_size: int) -> dict[s
     return {"scaling": "tile", "size": size, "span": max(1, round(size / scale))}
 
 
-def count_bands(samples: Sequence[Sample]) -> int:
-    """The bands that the model takes. Grey images may stand among colour ones."""
-    first = {sample.bands: sample for sample in reversed(samples)}
-    if len(first) > 1 and first.keys() != {1, 3}:
-        examples = ", ".join(f"{sample.image} has {bands}" for bands, sample in first.items())
-        raise DataError(f"The images differ in their number of bands: {examples}. Save them all alike.")
-    return max(first)
-
-
 def value_range(samples: Sequence[Sample], bands: int) -> dict[str, object]:
     """`dtype`, `low` and `high` of the preprocessing: 8-bit images as they are, others by their real range."""
     dtype = np.result_type(*{sample.dtype for sample in samples})
@@ -110,13 +100,6 @@ def value_range(samples: Sequence[Sample], bands: int) -> dict[str, object]:
         return {"dtype": "uint8", "low": (0.0,) * bands, "high": (255.0,) * bands}
     low = np.nanmin([np.broadcast_to(sample.low, bands) for sample in samples], axis=0)
     high = np.nanmax([np.broadcast_to(sample.high, bands) for sample in samples], axis=0)
-    if eight_bit := next((sample for sample in samples if sample.dtype == "uint8"), None):
-        for sample in samples:
-            if sample.dtype != "uint8" and not 1 < max(sample.high) <= 255:
-                raise DataError(
-                    f"{eight_bit.image} is 8-bit, but {sample.image} is {sample.dtype} and reaches "
-                    f"{max(sample.high):g}, so their values cannot be compared. Save them all at one bit depth."
-                )
     values = np.concatenate([_some_values(sample, bands) for sample in _representatives(samples)])
     if len(values):
         # A few hot or dead pixels must not squeeze all the others into a sliver of the range.
