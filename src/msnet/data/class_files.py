@@ -27,10 +27,9 @@ _HEADINGS = {
     "ignore": "ignore ignored",
     "drawn_as": "drawnas",
 }
-_YES, _NO = (
-    {"yes", "y", "x", "true", "1", "ignore", "ja", "wahr"},
-    {"no", "n", "false", "0", "nein", "falsch"},
-)
+# With TRUE and FALSE as spreadsheets in other languages write them.
+_YES = {"yes", "y", "x", "true", "1", "ignore", "ja", "wahr", "vrai", "verdadero", "verdadeiro", "vero"}
+_NO = {"no", "n", "false", "0", "nein", "falsch", "faux", "falso"}
 _HOLDERS = ("names", "classes", "labels", "categories", "id2label", "classnames")
 _WHOLE_NUMBER = r"[+-]?\d+(?:[.,]0+)?"
 _COLOUR = r"#[0-9a-fA-F]{6}\b|(?<![\w.])\d{1,3}(?:[,;\s]+\d{1,3}){2}(?![\w.])(?![,;\s]+\d+\b)"
@@ -220,6 +219,8 @@ def _line_entries(lines: Sequence[str]) -> list[Entry]:
     lines = [line for line in lines if not _is_comment(line)]
     if lines and _columns(lines[:1]).keys() == {"name"}:
         lines = lines[1:]
+    if _lacks_names(lines):
+        raise ValueError("it has no column headed 'name'")
     entries = [_line_entry(line) for line in lines]
     keyed = [entry.value is not None or entry.colour is not None for entry in entries]
     # "class 1", "class 2" are names; "sky 0", "road 1" are not, and what lies above them is a title.
@@ -237,8 +238,18 @@ def _line_entries(lines: Sequence[str]) -> list[Entry]:
     return [Entry(_name(line.strip(_PUNCTUATION))) for line in lines]
 
 
+def _lacks_names(lines: Sequence[str]) -> bool:
+    """Numbers alone, one a line, can be names. Below a heading, or several in a line, they are not."""
+    plain = [re.sub(_COLOUR, "0", line.strip(_PUNCTUATION)) for line in lines]
+    rows = plain[1:] if plain and not re.search(r"\d", plain[0]) else plain
+    numeric = len(rows) > 1 and all(re.fullmatch(r'[\d\s,;|.()"-]+', row) for row in rows)
+    return numeric and (bool(_columns(plain[:1])) or not all(map(str.isdecimal, rows)))
+
+
 def _line_entry(line: str) -> Entry:
     line, colour, value = line.replace('"', "").strip(_PUNCTUATION), None, None
+    if match := re.fullmatch(r"(\d+\s+\d+\s+\d+)\s+(\d+)", line):  # CVAT's "r g b name", named by a number
+        return Entry(match[2], colour=_colour(match[1]))
     if match := re.search(_COLOUR, line):
         colour = _colour(match[0])
         before, after = line[: match.start()].rstrip("(["), line[match.end() :].lstrip(")]")

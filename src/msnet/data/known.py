@@ -89,6 +89,10 @@ def reading_for(
         if is_name and token not in used and not any(means(token, k, Entry("")) for k in stored.rows):
             message = f"--ignore {token} is no class of this data or of the model ({listing(classes.names)})."
             findings.fail("unknown option value", Path(), message)
+    if set(total.levels) == {0, 255} and rows[255] == IGNORE:
+        findings.decide(
+            'The masks hold only 0 and 255, and to this model 255 means "ignore" (see --classes).'
+        )
     if moved and declared:
         findings.decide(f"{listing(moved)} are read by their names in {declared.source}: the model's differ.")
     by_colour = total.by_colour

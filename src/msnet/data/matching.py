@@ -166,7 +166,13 @@ def _by_position(
         if not ignored_beside_ids(value, found) and not any(means(t, value, Entry("")) for t in ignore)
     ]
     count = len(entries)
-    if total.drawn or not kept or (kept[-1] < count and count > 1):
+    if total.drawn or not kept:
+        return declared.numbered().entries
+    if kept[-1] < count and count > 1:
+        if not (is_background(first := entries[0].name) or is_void(first)):
+            findings.decide(
+                f"The first name in {declared.source}, {first}, is value 0 (or add a line above)."
+            )
         return declared.numbered().entries
     if count == 1 or (kept[0] >= 1 and kept[-1] == count):
         findings.decide(f"The first name in {declared.source} is value 1 (a 'value' column overrides this).")

@@ -150,10 +150,10 @@ def _ignored(
             else:
                 ignored.add(key)
                 findings.decide(f"{title} is ignored {why} (or --keep {describe(key)}).")
-        elif key not in listed and ignored_beside_ids(key, lines):
+        elif key not in listed and ignored_beside_ids(key, lines) and set(total.levels) != {0, 255}:
             ignored.add(key)
             findings.decide(f"{key} is ignored, as is usual beside small class ids (or --keep {key}).")
-        elif key in (255, 65535) and key not in listed:
+        elif key in (255, 65535) and not listed:
             findings.decide(f"{key} is a class, as no small class ids are beside it (or --ignore {key}).")
         elif key == 0 and key not in listed and not listed and not total.drawn:
             findings.decide("0 is a class, since nothing says otherwise (or --ignore 0).")
@@ -178,10 +178,13 @@ def _judge_unlisted(
         findings.decide(f"{shown} is not in {source}, so it is a class of its own (or --ignore {shown}).")
     elif key != 255 or lines[key].name == placeholder(key):  # else it has joined class 1
         found = next(k for k in total.pixels if _same(k, key))
+        names = [e.name for e in declared.entries if e.value is None] if declared else []
+        shifted = names and key == len(names) and not any(map(is_background, names))
+        hint = f" If 0 is not {names[0]} but the background, add that as its first line." if shifted else ""
         findings.fail(
             "unknown value",
             total.examples[found][0],
-            f"{where_found(total, found)} is not in {source}. "
+            f"{where_found(total, found)} is not in {source}.{hint} "
             f"If it marks unlabelled pixels, give --ignore {_typed(found)}; or add it to the class list.",
         )
 

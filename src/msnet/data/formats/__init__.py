@@ -1,6 +1,7 @@
 """Layouts and exports. Each has a reader, `find(tree) -> Layout | None`, in a small file of its own."""
 
 import os
+import re
 from pathlib import Path
 
 from msnet.classes import Key
@@ -30,6 +31,7 @@ _CLASS_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".yaml", ".yml", ".names")
 _CLASS_FILES = [stem + suffix for stem in _CLASS_STEMS.split() for suffix in _CLASS_SUFFIXES]
 # These names are used for other things too, so such a file counts only if it reads as a class list.
 _MAYBE_CLASS_FILES = ["labels.txt", "labels.csv", "labels.json", "obj.names", "meta.json", "dataset.json"]
+_MAYBE_CLASS_STEM = re.compile(r"class_?(dict|names|map)|label_?(map|colou?rs|names)")  # class_dict_seg.csv
 
 
 def find_layout(path: Path, options: DataOptions, *, needs_classes: bool) -> tuple[Path, Layout]:
@@ -94,7 +96,9 @@ def _read(tree: Tree) -> Layout:
 
 def _class_file(tree: Tree, findings: Findings, needed: bool) -> ClassList | None:
     """The folder's own class list: the shallowest. Copies of it, as in each split, must agree."""
-    for sure, names in ((True, _CLASS_FILES), (False, _MAYBE_CLASS_FILES)):
+    similar = [f for f in tree.files if _MAYBE_CLASS_STEM.search(f.name.lower())]
+    others = {f.name.lower() for f in with_suffix(similar, *_CLASS_SUFFIXES)[:8]}
+    for sure, names in ((True, _CLASS_FILES), (False, [*_MAYBE_CLASS_FILES, *others])):
         lists: list[ClassList] = []
         files = tree.named(*names)
         for file in (f for f in files if f.name.lower() == files[0].name.lower() or not sure):
@@ -104,7 +108,9 @@ def _class_file(tree: Tree, findings: Findings, needed: bool) -> ClassList | Non
                 if sure:
                     (findings.fail if needed else findings.warn)("unreadable class file", file, str(error))
                 continue
-            if not any(Path(entry.name).suffix.lower() in PICTURE_SUFFIXES for entry in found.entries):
+            titles = [entry.name for entry in found.entries]
+            per_image = not sure and len(set(titles)) < len(titles)  # a diagnosis for each photo, say
+            if not per_image and not any(Path(title).suffix.lower() in PICTURE_SUFFIXES for title in titles):
                 lists.append(found)
         if lists:
             return _joined(lists if sure else lists[:1], findings)

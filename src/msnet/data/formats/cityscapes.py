@@ -1,7 +1,9 @@
 """Cityscapes: `X_leftImg8bit.png` with `X_gtFine_labelIds.png`, whose raw ids map to 19 classes."""
 
+import re
+
 from msnet.classes import parse_colour
-from msnet.data.class_files import ClassList, Entry
+from msnet.data.class_files import ClassList, Entry, read_class_file
 from msnet.data.formats.pairing import add_unlabelled, pair_up
 from msnet.data.formats.tree import Layout, Tree
 from msnet.data.labels import MaskFile
@@ -33,6 +35,8 @@ _RAW_IDS = (
 )
 _TRAIN_IDS = tuple(Entry(name, row, parse_colour(c)) for row, (name, c) in enumerate(_EVALUATED.values()))
 _MASKS = {"_gtfine_labelids": _RAW_IDS, "_gtfine_labeltrainids": _TRAIN_IDS, "_gtcoarse_labelids": _RAW_IDS}
+# The official test cities. Their masks hold placeholders, as the true labels are withheld.
+_WITHHELD = re.compile(r"(berlin|bielefeld|bonn|leverkusen|mainz|munich)_\d{6}_\d{6}_")
 
 
 def find(tree: Tree) -> Layout | None:
@@ -45,13 +49,22 @@ def find(tree: Tree) -> Layout | None:
         names = {
             f: f.stem.lower().removesuffix(ending)
             for f in tree.labels(".png")
-            if f.stem.lower().endswith(ending)
+            if f.stem.lower().endswith(ending) and not _WITHHELD.match(f.name)
         }
         if names:
             matches = {mask: [images[name]] if name in images else [] for mask, name in names.items()}
             layout = pair_up(tree, "Cityscapes", matches, MaskFile)
-            layout.classes = ClassList("Cityscapes' classes", entries)
+            layout.classes = _own_classes(tree) or ClassList("Cityscapes' classes", entries)
             # train_extra has coarse labels only.
             add_unlabelled(tree, layout, (f for f in images.values() if "train_extra" not in f.parts))
             return layout
     return None
+
+
+def _own_classes(tree: Tree) -> ClassList | None:
+    """CVAT and Datumaro borrow the layout for other classes, numbered as this file lists them."""
+    if not (files := tree.named("label_colors.txt")):
+        return None
+    own = read_class_file(files[0]).numbered()
+    names = {entry.value: entry.name for entry in own.entries}
+    return None if (names.get(7), names.get(33)) == ("road", "bicycle") else own

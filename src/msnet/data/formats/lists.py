@@ -28,7 +28,10 @@ class Index:
 
     def find(self, line: str) -> list[Path]:
         # A line may go on with the mask's path or a number, and a name may hold spaces.
-        for name in (line, re.split(r"[,;\t]", line)[0].strip('" '), line.split()[0]):
+        cells = [cell.strip('" ') for cell in re.split(r"[,;\t]", line)]
+        files = [cell for cell in cells if PurePosixPath(cell.lower()).suffix in PICTURE_SUFFIXES]
+        # A table may have row numbers before the names, and they may be other images' names.
+        for name in (*files[: len(files) > 1], line, *files[:1], cells[0], line.split()[0]):
             parts = _parts(name)
             for depth in range(min(len(parts), 4), 0, -1):
                 if images := self._by_end.get(parts[-depth:]):
@@ -52,12 +55,12 @@ def apply_lists(tree: Tree, layout: Layout) -> None:
         if not any(found.values()):
             continue
         used.append(path.name)
-        for line, images in found.items():
+        for at, (line, images) in enumerate(found.items()):
             members += [(image, split) for image in images]
             if len(images) > 1:
                 message = f"{line!r} in {path} may be {images[0]} or {images[1]}. Add its folder to the line."
                 layout.findings.fail("bad line in a split list", path, message)
-            elif not images:
+            elif not images and (at or path.suffix.lower() != ".csv"):  # else the header
                 message = f"{line!r} in {path} names no image. Add the image, or remove the line."
                 layout.findings.warn("bad line in a split list", path, message)
     if members:

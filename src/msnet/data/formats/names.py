@@ -8,9 +8,10 @@ Role = Literal["image", "mask"]
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval", "evaluation"), "val"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
 }
+_NNUNET = {"r": "train", "s": "test"}
 _IMAGE = "image|img|jpegimage|pngimage|photo|picture|pic|rgb|leftimg8bit|frame|raw|original|input|sat|im"
 _MASK = (
     "mask|msk|label|lbl|annotation|annot|anno|ann|gt|gtfine|groundtruth|truth|seg|segmap|segmentation|"
@@ -41,15 +42,28 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.casefold())
 
 
+def _humps(name: str) -> list[str]:
+    """The words, with `RawImages` or `defaultannot` as two."""
+    parts = []
+    for word in re.findall(r"[^\W_]+", name):
+        # nnU-Net's imagesTr and labelsTs. On their own these letters could mean anything.
+        plain = re.sub(r"^(images|labels)t([rs])$", lambda m: m[1] + _NNUNET[m[2]], word.casefold())
+        known = plain in ASIDE or _WORD.fullmatch(plain)
+        parts += [plain] if known else words(re.sub(r"(?<=[a-z])(?=[A-Z]|annot$)", " ", word))
+    return parts
+
+
+def is_aside(name: str) -> bool:
+    return not ASIDE.isdisjoint(_humps(name))
+
+
 @lru_cache(maxsize=4096)
 def meaning(name: str) -> Meaning:
     """One name, such as `trainannot`, `val2017`, `imagesTr` or `Tile 1_masks`."""
     roles: set[Role] = set()
     splits: set[str] = set()
     rest: list[str] = []
-    for word in words(name):
-        # nnU-Net's imagesTr and labelsTs. On their own these letters could mean anything.
-        word = re.sub(r"^(images|labels)t([rs])$", lambda m: m[1] + {"r": "train", "s": "test"}[m[2]], word)
+    for word in _humps(name):
         if not (match := _WORD.fullmatch(word)):
             rest += [] if word in ("ground", "dir") else [word]
             continue

@@ -1,5 +1,6 @@
 """Pairing label files with images by their names, for every format with one label file per image."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -24,6 +25,11 @@ def bare_stem(file: Path) -> tuple[str, ...]:
     return stem_meaning(plain_stem(file))[1]
 
 
+def _loose_stem(file: Path) -> tuple[str, ...]:
+    """One key for `img_007` and `7mask`."""
+    return stem_meaning(re.sub(r"\d+", lambda digits: f" {int(digits[0])} ", plain_stem(file)))[1]
+
+
 class Matcher:
     """Finds each label file's image. A folder of labels follows one rule: the strictest that works."""
 
@@ -31,6 +37,7 @@ class Matcher:
         self._tree, self._images = tree, images
         self._indexes: dict[Callable[[Path], Hashable], dict[Hashable, list[Path]]] = {}
         self._common: dict[Path, tuple[int, int]] = {}
+        self._one_folder = len(by_folder(images)) == 1
 
     def match(self, labels: Sequence[Path]) -> dict[Path, list[Path]]:
         """Each label file's best images: none, one, or several that cannot be told apart."""
@@ -58,6 +65,7 @@ class Matcher:
                 self._common[files[0].parent] = _common_ends(files)
                 core = self._placed_core if placed else self._core
                 yield {f: self._best(f, core, core(f)) for f in files}
+        yield {f: self._best(f, _loose_stem, _loose_stem(f)) for f in files}
 
     def _best(self, label: Path, key_of: Callable[[Path], Hashable], key: Hashable) -> list[Path]:
         if key_of not in self._indexes:
@@ -76,7 +84,9 @@ class Matcher:
         """How well their folders suit each other. Tile 2's masks are never Tile 1's, nor train's val's."""
         own, other = self._tree.place(label.parent), self._tree.place(image.parent)
         numbers = [{word for word in place.rest if word.isdecimal()} for place in (own, other)]
-        if len({own.split, other.split} - {None}) > 1 or (all(numbers) and not numbers[0] & numbers[1]):
+        ordered = self._one_folder and label.parent.parent == image.parent.parent  # 1_images, 2_masks
+        apart = all(numbers) and not numbers[0] & numbers[1] and not ordered
+        if len({own.split, other.split} - {None}) > 1 or apart:
             return None
         nearness = len(_common_start([label.parts[:-1], image.parts[:-1]]))
         return not other.aside, len(set(own.rest) & set(other.rest)), nearness, other.role == "image"
@@ -126,6 +136,17 @@ def pair_up(
 ) -> Layout:
     """A layout from each label file's images. Reports what is ambiguous, and labels without an image."""
     layout = Layout(name)
+    # `x_mask_1` beside `x_mask` holds more of x's labels, which must not be lost.
+    firsts = {(label.parent, plain_stem(label)): images for label, images in matches.items()}
+    heads = {label: re.sub(r"[_-]\d+$", "", plain_stem(label)) for label in matches if not matches[label]}
+    matches = {
+        **matches,
+        **{
+            f: firsts.get((f.parent, head), [])
+            for f, head in heads.items()
+            if stem_meaning(head)[0] == "mask"
+        },
+    }
     aside = {label for label in matches if _is_aside(tree, label)}
     if any(images for label, images in matches.items() if label not in aside):
         # Coloured, instance and older versions give way to the plain masks, where both are there.
@@ -174,7 +195,17 @@ def add_unlabelled(tree: Tree, layout: Layout, images: Iterable[Path]) -> None:
     paired = {pair.image for pair in layout.pairs}
     homes = {image.parent for image in paired}
     beside = {home.parent for home in homes if tree.place(home).role is None}
-    for folder, files in by_folder(image for image in images if image not in paired).items():
+    types = {(image.parent, *words(image.stem)): image.suffix for image in paired}
+
+    def is_companion(file: Path) -> bool:
+        """As `x_superpixels.png` beside `x.jpg`."""
+        *head, last = words(file.stem) or [""]
+        return not last.isdecimal() and types.get((file.parent, *head), file.suffix) != file.suffix
+
+    rest = [image for image in images if image not in paired]
+    if companions := list(filter(is_companion, rest)):
+        layout.findings.decide(f"{len(companions)} files that go with a photo are not read: {companions[0]}")
+    for folder, files in by_folder(image for image in rest if not is_companion(image)).items():
         place = tree.place(folder)
         expected = place.role == "image" or place.split or (folder.parent in beside and folder != tree.root)
         if folder in homes or tree.chosen_images or (expected and not place.aside and place.role != "mask"):

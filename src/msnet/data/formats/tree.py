@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from msnet.data.class_files import ClassList
-from msnet.data.formats.names import ASIDE, Role, meaning, words
+from msnet.data.formats.names import Role, is_aside, meaning
 from msnet.data.labels import LabelSource
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings
@@ -93,7 +93,7 @@ class Tree:
                 role or self._role(parts),
                 splits[0] if splits else self._wrapper_split(folder),
                 tuple(word for m in meanings for word in m.rest),
-                role is None and any(word in ASIDE for part in parts for word in words(part)),
+                role is None and any(map(is_aside, parts)),
             )
         return self._places[folder]
 
