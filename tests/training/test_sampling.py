@@ -15,7 +15,8 @@ from msnet.models import Scores, find_spec
 from msnet.settings import Settings
 from msnet.training.batches import Batch, Batches
 from msnet.training.objective import Objective, on_lattice
-from msnet.training.recipe import make_optimiser, plan_recipe
+from msnet.training.optimisers import make_optimisers, orthogonalise
+from msnet.training.recipe import plan_recipe
 from msnet.training.sources import find_anchors
 from msnet.training.survey import Survey, choose_scaling, class_widths, survey
 from msnet.training.views import Views
@@ -164,7 +165,7 @@ def test_the_loss_has_the_gradient_of_cross_entropy_plus_dice(scenes, tmp_path, 
 
 def test_the_papers_rates_and_decay(scenes, tmp_path):
     views, model = prepare(scenes, tmp_path, toy_config(spec=find_spec("msnet-b1", backbone=TOY_BACKBONE)))
-    optimiser = make_optimiser(model, views.recipe)
+    (optimiser,) = make_optimisers(model, views.recipe, torch.float32)
     found = {
         p: (g["factor"], g["weight_decay"], g["momentum"])
         for g in optimiser.param_groups
@@ -175,3 +176,19 @@ def test_the_papers_rates_and_decay(scenes, tmp_path):
         assert found[net.scorers["32"].weight] == (1, 5e-4, 0.9)
         assert found[net.scorers["32"].bias] == (2, 0, 0.9)
     assert len(found) == len(list(model.parameters()))
+
+
+@pytest.mark.parametrize("shape", [(8, 30), (30, 8)])
+def test_muon_keeps_singular_vectors_and_evens_out_singular_values(shape):
+    matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)).double() * 37
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    middle = left.T @ orthogonalise(matrix) @ right.T
+    torch.testing.assert_close(middle, middle.diag().diag())
+    assert ((middle.diag() > 0.6) & (middle.diag() < 1.25)).all()
+
+
+def test_our_optimisers_share_out_every_trained_weight(scenes, tmp_path):
+    views, model = prepare(scenes, tmp_path)
+    optimisers = make_optimisers(model, views.recipe, torch.float32)
+    owned = [id(p) for each in optimisers for group in each.param_groups for p in group["params"]]
+    assert sorted(owned) == sorted(id(p) for p in model.parameters() if p.requires_grad)

@@ -260,3 +260,9 @@ def test_architecture_flags_as_typed(scenes, tmp_path):
     main(["train", str(scenes), "--out", str(tmp_path / "run"), "--config", str(config), *flags])
     spec = store.read_config(tmp_path / "run").architecture
     assert (spec.token, spec.neck_width, spec.slave_layers) == (32, 8, (1, 3))
+
+
+def test_a_training_split_with_one_class_is_refused(tmp_path):
+    write_scenes(tmp_path / "data", {"train": 3}, values=(0,))
+    with pytest.raises(DataError, match="fewer than two classes"):
+        train(write_scenes(tmp_path / "data", {"val": 2}), tmp_path / "run")

@@ -74,8 +74,8 @@ class Batches:
             self.lane_length = 1
 
     def live(self, step: int) -> range:
-        """The places of a lane that are in the pool. Early on new views come fast, for variety."""
-        made = 1 + min(step, int(math.sqrt(step) + step / self.recipe.reuse))
+        """The places of a lane that are in the pool."""
+        made = self.recipe.views_made(step)
         return range(max(0, made - self.lane_length), made)
 
     def view_numbers(self, step: int) -> list[int]:

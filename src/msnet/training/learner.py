@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -14,7 +13,7 @@ from msnet.errors import RunError
 from msnet.progress import note
 from msnet.training.batches import Batch
 from msnet.training.objective import Objective
-from msnet.training.recipe import make_optimiser
+from msnet.training.optimisers import make_optimisers
 
 _MOST_SKIPPED_IN_A_ROW = 10
 
@@ -25,15 +24,12 @@ class Learner:
     ) -> None:
         self.objective, self.model, self.recipe = objective, objective.model, objective.recipe
         self.device, self.dtype, self.micro_batch = device, dtype, micro_batch
-        self.optimiser = make_optimiser(self.model, self.recipe)
-        self.parameters = [p for group in self.optimiser.param_groups for p in group["params"]]
+        self.optimisers = make_optimisers(self.model, self.recipe, dtype)
+        self.parameters = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
         # Clipped apart, so that the Master's gradient has no say in the Slave's step.
-        trained = [
-            (name.startswith("master."), p) for name, p in self.model.named_parameters() if p.requires_grad
-        ]
-        self._nets = [
-            [p for master, p in trained if master == side] for side in sorted({m for m, _ in trained})
-        ]
+        master = [p for name, p in self.parameters.items() if name.startswith("master.")]
+        slave = [p for name, p in self.parameters.items() if not name.startswith("master.")]
+        self._nets = [net for net in (master, slave) if net]
         own = list(distributed.shard(range(self.recipe.batch_size)))
         # A process with no slot of its own still has to take part: it runs slot 0, and that counts for nothing.
         self.slots, self._counts = own or [0], bool(own)
@@ -67,9 +63,10 @@ class Learner:
         for net, norm in zip(self._nets, norms, strict=True):
             if 0 < self.recipe.clip < norm:
                 nn.utils.clip_grads_with_norm_(net, self.recipe.clip, norm)
-        for group in self.optimiser.param_groups:
-            group["lr"] = rate * group["factor"]
-        self.optimiser.step()
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = rate * group["factor"]
+            optimiser.step()
         return self.objective.update(tally)
 
     def _gradients(self, batch: Batch, step: int, statistics: list[Tensor]) -> Tensor:
@@ -90,7 +87,7 @@ class Learner:
             torch.cuda.empty_cache()
 
     def _accumulate(self, batch: Batch, step: int) -> Tensor:
-        self.optimiser.zero_grad()
+        self.model.zero_grad()
         torch.manual_seed(hash((self.recipe.seed, step, distributed.rank())))  # for dropout
         total = self.objective.empty_tally()
         for start in range(0, len(self.slots), self.micro_batch):
@@ -112,7 +109,7 @@ class Learner:
         """Wrap the model. One process cannot redo a shared step, so a rehearsal finds the size that fits."""
         if self.device.type == "cuda":
             ballast = [
-                torch.empty_like(p) for p in self.parameters * 3
+                torch.empty_like(p) for p in [*self.parameters.values()] * 3
             ]  # optimiser state and buckets to come
             self._gradients(batch, step, statistics)
             self._restore(statistics)
@@ -131,19 +128,22 @@ class Learner:
 
     def state(self) -> dict[str, Tensor]:
         tensors = dict(self.objective.state_dict())
-        for index, entries in self.optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser.{index}.{name}": value for name, value in entries.items()}
+        for name, parameter in self.parameters.items():
+            for optimiser in self.optimisers:
+                tensors |= {
+                    f"optimiser/{name}/{key}": t for key, t in optimiser.state.get(parameter, {}).items()
+                }
         return tensors
 
     def load_state(self, tensors: dict[str, Tensor]) -> None:
         self.objective.load_state_dict({name: tensors[name] for name in self.objective.state_dict()})
-        state: dict[int, dict[str, Any]] = {}
-        for key, value in tensors.items():
-            if key.startswith("optimiser."):
-                _, index, name = key.split(".")
-                like = self.parameters[int(index)]
-                # Fused optimisers need their state laid out in memory as the parameter is.
-                state.setdefault(int(index), {})[name] = (
-                    torch.empty_like(like).copy_(value) if value.dim() else value
+        owners = {p: each for each in self.optimisers for group in each.param_groups for p in group["params"]}
+        for full_name, value in tensors.items():
+            if full_name.startswith("optimiser/"):
+                _, name, key = full_name.split("/")
+                parameter = self.parameters[name]
+                # Fused optimisers need their state on the parameter's device, and laid out in memory as it is.
+                placed = (
+                    torch.empty_like(parameter).copy_(value) if value.dim() else value.to(parameter.device)
                 )
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+                owners[parameter].state[parameter][key] = placed

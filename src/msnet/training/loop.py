@@ -72,10 +72,8 @@ class Loop:
         state, recipe = self.state, self.recipe
         state.seconds = began = saved = distributed.from_main(self._clock())
         state.first_step_seconds = state.first_step_seconds or began
-        first_progress, interval = (
-            state.progress,
-            float(self.settings.checkpoint_every or _CHECKPOINT_SECONDS),
-        )
+        first_step, loading = state.step, 0.0
+        interval = float(self.settings.checkpoint_every or _CHECKPOINT_SECONDS)
         recent: list[dict[str, float]] = []
         loss, announced = "", bool(recipe.time)
         with bar("Training", 1.0, eta=False) as progress:
@@ -87,7 +85,9 @@ class Loop:
                     return
 
                 rate, before = recipe.rate(state.progress), state.progress
-                if losses := self.learner.step(next(batches), state.step, rate):
+                asked, batch = self._clock(), next(batches)
+                loading += self._clock() - asked
+                if losses := self.learner.step(batch, state.step, rate):
                     recent.append(losses)
                 state.step += 1
                 # One clock and one decision for all processes, so that they stop at the same step.
@@ -99,8 +99,7 @@ class Loop:
                     means = {name: statistics.fmean(row[name] for row in recent) for name in recent[0]}
                     self._log.write(**means, learning_rate=rate)
                     loss, recent = f"loss {means['loss']:.3f}", []
-                pace = (state.seconds - began) / max(state.progress - first_progress, 1e-9)
-                left = recipe.time - state.seconds if recipe.time else pace * (1 - state.progress)
+                left = self._seconds_left(first_step, loading, state.seconds - began - loading)
                 if not announced and state.seconds - began > 10:
                     announced = True
                     note(f"{recipe.steps} steps: about {format_duration(left)} to go.")
@@ -118,6 +117,16 @@ class Loop:
 
     def _clock(self) -> float:
         return time.monotonic() - self._origin
+
+    def _seconds_left(self, first_step: int, loading: float, learning: float) -> float:
+        """From the time spent since `first_step`. Views are dear and come less and less often, so they count apart."""
+        state, recipe = self.state, self.recipe
+        if recipe.time:
+            return recipe.time - state.seconds
+        steps = recipe.steps or 0
+        before, now, end = (recipe.views_made(step) for step in (first_step, state.step, steps))
+        per_step = learning / (state.step - first_step)
+        return per_step * (steps - state.step) + loading / max(now - before, 1) * (end - now)
 
     def _progress(self) -> float:
         """The share of the budget that is spent. A budget in time keeps back what finishing will take."""
@@ -166,7 +175,7 @@ class Loop:
     def _finish(self) -> Segmenter:
         """Score the kept model, calibrate it, and save it with its report."""
         self.model.load_state_dict(self.best, strict=False)
-        self.learner.optimiser.zero_grad()
+        self.model.zero_grad()
         limit = self.recipe.time and max(1.03 * self.recipe.time - self._clock() - _REPORT_SECONDS, 0.5)
         with self._stop.at_once():
             evaluation = evaluate_samples(

@@ -7,9 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import torch
-from torch import nn
-
 from msnet import distributed
 from msnet.classes import ClassTable
 from msnet.data import Sample
@@ -23,7 +20,6 @@ PAPER_SIZE = 384
 _PAPER_EPOCHS = 50
 _PAPER_BATCH = 20
 _PAPER_DECAYS = (10, 20, 30, 35, 40, 45)  # epochs after which the rate falls by 10%
-_PAPER_SCORER_RATES = {"scorers.16.": 0.1, "scorers.8.": 0.01}  # pool4 and pool3
 _WARM_UP = 0.03
 _SIDED_NAME = re.compile(r"(?<![a-z])(left|right)(?![a-z])|^[lr][_-]|[_-][lr]$", re.IGNORECASE)
 
@@ -51,6 +47,10 @@ class Recipe:
     reuse: int
     freeze_norm: bool
     loss_stride: int  # the loss reads one pixel in this many, each way
+
+    def views_made(self, step: int) -> int:
+        """How many views each slot of the batch has had by `step`. Early on they come fast, for variety."""
+        return 1 + min(step, int(math.sqrt(step) + step / self.reuse))
 
     def rate(self, progress: float) -> float:
         """The learning rate when `progress` (0..1) of the budget is spent."""
@@ -134,7 +134,7 @@ def _paper(settings: Settings, passes: float, views: float, size: int) -> dict[s
 def _practical(
     settings: Settings, passes: float, on_cpu: bool, num_classes: int, thinnest: float
 ) -> dict[str, Any]:
-    """AdamW on many small crops, each with the tokens that the frozen Slave made from the whole view."""
+    """Many small crops, each with the tokens that the frozen Slave made from the whole view."""
     if not on_cpu:
         crop, batch = 320, 16
     elif passes < 400:
@@ -147,7 +147,7 @@ def _practical(
         "recipe": "practical",
         "batch_size": batch,
         "crop": crop,
-        "learning_rate": 2e-3,
+        "learning_rate": 5e-3,
         "weight_decay": 0.05,
         "clip": 5.0,
         "slave_weight": 0.4,
@@ -159,23 +159,3 @@ def _practical(
         "freeze_norm": False,
         "loss_stride": 4 if num_classes > 32 else 1 if num_classes <= 4 and thinnest < 4 else 2,
     }
-
-
-def make_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    """Each group has a `factor`, by which the schedule's rate is multiplied."""
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for name, parameter in model.named_parameters():
-        if parameter.requires_grad:
-            factor = 1.0
-            if recipe.recipe == "paper":
-                factor = next((rate for part, rate in _PAPER_SCORER_RATES.items() if part in name), 1.0)
-                factor *= 2 if name.endswith(".bias") else 1
-            groups.setdefault((factor, recipe.weight_decay if parameter.dim() > 1 else 0.0), []).append(
-                parameter
-            )
-    listed = [
-        {"params": each, "factor": factor, "weight_decay": decay} for (factor, decay), each in groups.items()
-    ]
-    if recipe.recipe == "paper":
-        return torch.optim.SGD(listed, lr=recipe.learning_rate, momentum=0.9, fused=True)
-    return torch.optim.AdamW(listed, lr=recipe.learning_rate, betas=(0.9, 0.99), fused=True)

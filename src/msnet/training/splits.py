@@ -61,9 +61,10 @@ def load_splits(
         train = known + rest
         if held_out:
             note(f"No validation split: holding out {len(held_out)} of {len(train) + len(held_out)} images.")
-    if not any(sample.counts for sample in train):
+    if len({index for sample in train for index in sample.counts}) < 2:
         raise DataError(
-            f"No training image in {data} has a labelled pixel. Check --ignore, --val and the masks."
+            f"The training images of {data} show fewer than two classes, so there is nothing to tell apart. "
+            "Check the masks, the splits and --ignore."
         )
     held_out = held_out if any(sample.counts for sample in held_out) else ()
     if not held_out:

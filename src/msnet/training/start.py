@@ -27,7 +27,7 @@ from msnet.training.recipe import PAPER_SIZE
 from msnet.training.survey import Survey, choose_scaling, value_range
 
 _FINE_BELOW = 2.5  # pixels: classes thinner than this get the Master's full-resolution stage
-_FINE_WIDTH = 16
+_FINE_WIDTH = 32
 
 
 def requested_spec(settings: Settings, base: Spec | None = None) -> Spec:
