@@ -28,7 +28,7 @@ def test_every_band_is_kept_or_the_file_is_refused(tmp_path, monkeypatch, bands,
     assert images.image_info(path) == (40, 50, bands, dtype, True, True)
     assert np.array_equal(images.read_image(path, Window(30, 5, 20, 10)).pixels, pixels[30:, 5:15])
     monkeypatch.setattr(tiff, "has_rasterio", lambda: False)
-    with pytest.raises(DataError, match=r"msnet\[geo\]"):
+    with pytest.raises(DataError, match="pip install rasterio"):
         images.read_image(path)
 
 

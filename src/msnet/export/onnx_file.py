@@ -46,7 +46,7 @@ def export_onnx(
     if missing := [
         name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)
     ]:
-        raise ExportError(f'ONNX export needs {", ".join(missing)}: pip install "msnet[onnx]"')
+        raise ExportError(f"ONNX export needs the onnx extra: pip install {' '.join(missing)}")
     from msnet.export.check import check_file, open_file
     from msnet.export.graph import size_limit, write_graph
     from msnet.export.int8 import quantise

@@ -83,7 +83,9 @@ def needs_rasterio(path: Path) -> bool:
         return False
     if has_rasterio() or plain:
         return has_rasterio()
-    raise DataError(f"{path} is a georeferenced, multi-band or deep colour TIFF. To read it: {GEO_EXTRA}")
+    raise DataError(
+        f"{path} is a georeferenced, multi-band or deep colour TIFF. It needs the geo extra: {GEO_EXTRA}"
+    )
 
 
 class TiffReader:

@@ -11,7 +11,7 @@ from msnet.errors import DataError
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"})
 MAX_PIXELS = 100_000_000  # of anything that is decoded in one go
-GEO_EXTRA = 'pip install "msnet[geo]"'
+GEO_EXTRA = "pip install rasterio"  # all that the geo extra holds
 
 
 class Window(NamedTuple):

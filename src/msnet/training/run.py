@@ -193,4 +193,4 @@ def _announce(config: RunConfig, recipe: Recipe, splits: Splits, machine: str) -
         f"{len(config.classes)} classes ({machine}{processes})."
     )
     height, width = recipe.crop_shape
-    note(f"{scaling}; a step takes {recipe.batch_size} crops of {width}x{height}.")
+    note(f"{scaling}; crops are {width}x{height}, in batches of {recipe.batch_size}.")
