@@ -66,8 +66,8 @@ def select_samples(
     trained, held_out = (
         history.among(samples, dataset, seen) for seen in (history.trained, history.held_out)
     )
-    sentences = [f"{count(len(samples), samples)} of {origin}.", *remarks]
-    sentences += history.account(len(samples), trained, held_out)
+    sentences = [f"{count(len(samples), samples)} of {origin}."]
+    sentences += [*history.account(len(samples), trained, held_out), *remarks]
     if split is None and "test" in dataset.found and held_out:
         sentences.append("For an independent score, use --split test.")
     return Selection(tuple(samples), " ".join(sentences), dataset, trained)

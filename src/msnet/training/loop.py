@@ -205,7 +205,7 @@ class Loop:
         distributed.on_main(lambda: self._save(evaluation, config))
         note(
             f"{self.state.step} steps in {format_duration(self._clock())}: mIoU {scores.miou:.1%} on "
-            f"{evaluation.images} {'validation' if held_out else 'training'} images."
+            f"{evaluation.images} {'validation' if held_out else 'training'} image(s)."
         )
         torch.cuda.empty_cache()
         return self._segmenter(config)
