@@ -29,7 +29,7 @@ class Preprocessing:
     def working_size(self, height: int, width: int) -> tuple[int, int]:
         """The size at which the model sees an image or a tile. Symbolic sizes work too."""
         span = torch.sym_max(height, width) if self.scaling == "fit" else self.span
-        return (
+        return (  # type: ignore[return-value]
             torch.sym_max((height * self.size + span // 2) // span, 1),
             torch.sym_max((width * self.size + span // 2) // span, 1),
         )

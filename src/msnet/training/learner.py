@@ -1,7 +1,9 @@
 """One optimiser step: accumulation, many processes, and the faults that a step must survive."""
 
 import contextlib
+import inspect
 import math
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -114,7 +116,10 @@ class Learner:
             self._gradients(batch, step, statistics)
             self._restore(statistics)
             del ballast
-        self._parallel = DistributedDataParallel(self.objective, broadcast_buffers=False)
+        # Sharing buffers at each pass would stall processes that take different numbers of passes.
+        newer = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+        unshared: dict[str, Any] = {"forward_sync_buffers" if newer else "broadcast_buffers": False}
+        self._parallel = DistributedDataParallel(self.objective, **unshared)
 
     def _restore(self, statistics: list[Tensor]) -> None:
         for buffer, before in zip(self.model.buffers(), statistics, strict=True):

@@ -25,7 +25,9 @@ class Request:
 
     def values(self) -> dict[str, Any]:
         """What was asked for, as plain JSON that `make_request` takes back from any working directory."""
-        values = self.settings.given() | vars(self.options) | {"val": self.val, "init": self.init}
+        values: dict[str, Any] = (
+            self.settings.given() | vars(self.options) | {"val": self.val, "init": self.init}
+        )
         for key in ("val", "classes", "init"):
             if values[key] and Path(values[key]).exists():
                 values[key] = Path(values[key]).resolve()

@@ -89,7 +89,7 @@ def _train(request: Request, device: torch.device) -> Segmenter:
         splits.train, config.classes, config.preprocessing, recipe, multiple=model.multiple, scratch=scratch
     )
     objective = Objective(model, recipe, torch.from_numpy(views.shares).float())
-    objective.to(device, memory_format=torch.channels_last)
+    objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     hardware.keep_freed_memory(huge=recipe.recipe == "paper" and device.type == "cpu")
     # The paper's batch of 20 whole images is accumulated: on a CPU, more at once only costs memory.
     at_once = recipe.batch_size if recipe.recipe == "practical" or device.type != "cpu" else 4
