@@ -156,5 +156,5 @@ def test_wrong_options_are_explained(tiled, arguments, message, tmp_path, monkey
 
 def test_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
-    with pytest.raises(ExportError, match=r"onnxscript: pip install .msnet\[onnx\]"):
+    with pytest.raises(ExportError, match="onnx extra: pip install onnxscript"):
         export_onnx(tmp_path, tmp_path / "model.onnx")
