@@ -36,6 +36,11 @@ def parse_colour(text: str) -> Colour | None:
     return (red, green, blue) if max(red, green, blue) < 256 else None
 
 
+def printable(text: str) -> str:
+    """`text` with a space for each control code, which a terminal or a page would otherwise obey."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
 def fold(name: str) -> str:
     """A class name in the form in which names are compared."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())

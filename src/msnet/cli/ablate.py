@@ -5,11 +5,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from msnet.cli.options import DataFlags
+from msnet.cli.options import NO_FLAGS, DataFlags
 from msnet.progress import note
 from msnet.settings import Settings
 
-_NO_SETTINGS, _NO_FLAGS = Settings(), DataFlags()
+_NO_SETTINGS = Settings()
 
 
 def ablate(
@@ -24,7 +24,7 @@ def ablate(
     config: Path | None = None,
     controls: bool = True,
     settings: Annotated[Settings, Parameter(name="*", group="Settings of every run")] = _NO_SETTINGS,
-    flags: DataFlags = _NO_FLAGS,
+    flags: DataFlags = NO_FLAGS,
 ) -> None:
     """Train several models over several seeds, and compare them. Run it again to go on.
 

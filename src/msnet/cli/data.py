@@ -3,25 +3,21 @@
 import json as jsonlib
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from cyclopts import Parameter
-
-from msnet.cli.options import DataFlags
+from msnet.cli.options import NO_FLAGS, DataFlags, Switch
 from msnet.errors import DataError
 from msnet.progress import note
-
-_NO_FLAGS = DataFlags()
 
 
 def check(
     data: Path,
     /,
     *,
-    json: Annotated[bool, Parameter(negative=())] = False,
+    json: Switch = False,
     write_classes: Path | None = None,
     sheet: Path | None = None,
-    flags: DataFlags = _NO_FLAGS,
+    flags: DataFlags = NO_FLAGS,
 ) -> None:
     """Show how a folder is read, and every problem in it. Exits with 1 if it cannot be trained on.
 

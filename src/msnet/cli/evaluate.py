@@ -2,16 +2,11 @@
 
 import json as jsonlib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from cyclopts import Parameter
-
-from msnet.cli.options import DataFlags
+from msnet.cli.options import NO_FLAGS, DataFlags, Switch
 from msnet.errors import SettingsError
 from msnet.progress import note
-
-Switch = Annotated[bool, Parameter(negative=())]
-_NO_FLAGS = DataFlags()
 
 
 def evaluate(
@@ -27,7 +22,7 @@ def evaluate(
     scaling: Literal["fit", "tile"] | None = None,
     device: str = "auto",
     precision: Literal["auto", "fp32", "bf16"] = "auto",
-    flags: DataFlags = _NO_FLAGS,
+    flags: DataFlags = NO_FLAGS,
 ) -> None:
     """Score a trained model on labelled images.
 
@@ -100,7 +95,7 @@ def score(
     run: str | None = None,
     json: Switch = False,
     averaging: Literal["present", "ade20k"] = "present",
-    flags: DataFlags = _NO_FLAGS,
+    flags: DataFlags = NO_FLAGS,
 ) -> None:
     """Score masks made by any tool against labelled images.
 
@@ -134,6 +129,8 @@ def _show(result: dict[str, Any], *, as_json: bool) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    from msnet.classes import printable
+
     def percent(value: float | None, digits: int = 1) -> str:
         return "-" if value is None else f"{100 * value:.{digits}f}"
 
@@ -142,7 +139,7 @@ def _show(result: dict[str, Any], *, as_json: bool) -> None:
     classes = Table(Column("Class", overflow="fold"), *titles, box=None, pad_edge=False)
     present = [row for row in result["classes"] if row["iou"] is not None]
     for row in present:
-        name = "".join(letter if letter.isprintable() else " " for letter in row["name"])
+        name = printable(row["name"])
         classes.add_row(name, *(percent(row[key]) for key in columns), percent(row["share"], 2))
 
     totals = Table("", Column(justify="right"), "", box=None, pad_edge=False, show_header=False)

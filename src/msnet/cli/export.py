@@ -3,14 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from msnet.cli.evaluate import Switch
-from msnet.cli.options import DataFlags
+from msnet.cli.options import NO_FLAGS, DataFlags, Switch
 from msnet.errors import SettingsError
 
 if TYPE_CHECKING:
     from msnet.export import Exported
-
-_NO_FLAGS = DataFlags()
 
 
 def export(
@@ -22,7 +19,7 @@ def export(
     data: Path | None = None,
     runner: Switch = False,
     scaling: Literal["fit", "tile"] | None = None,
-    flags: DataFlags = _NO_FLAGS,
+    flags: DataFlags = NO_FLAGS,
 ) -> None:
     """Write a checked ONNX file, or a folder that is safe to publish.
 

@@ -1,13 +1,15 @@
-"""The flags of every command that takes DATA."""
+"""Flags that several commands share."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
     from msnet.data import DataOptions
+
+Switch = Annotated[bool, Parameter(negative=())]  # a flag with no --no- form
 
 
 @Parameter(name="*", group="Reading the data")
@@ -44,3 +46,6 @@ class DataFlags:
             return tuple(int(text) if text.removeprefix("-").isdecimal() else text for text in texts)
 
         return replace(DataOptions(**vars(self)), ignore=typed(self.ignore), keep=typed(self.keep))
+
+
+NO_FLAGS = DataFlags()

@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from msnet.cli.options import Switch
 from msnet.errors import DataError, SettingsError
 from msnet.progress import note
-
-Switch = Annotated[bool, Parameter(negative=())]
 
 
 def predict(

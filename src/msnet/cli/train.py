@@ -6,10 +6,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from msnet.cli.options import DataFlags
+from msnet.cli.options import NO_FLAGS, DataFlags, Switch
 from msnet.settings import Settings
 
-_NO_SETTINGS, _NO_FLAGS = Settings(), DataFlags()
+_NO_SETTINGS = Settings()
 
 
 def train(
@@ -20,9 +20,9 @@ def train(
     val: Path | None = None,
     init: str | None = None,
     config: Path | None = None,
-    resume: Annotated[bool, Parameter(negative=())] = False,
+    resume: Switch = False,
     settings: Annotated[Settings, Parameter(name="*", group="Settings")] = _NO_SETTINGS,
-    flags: DataFlags = _NO_FLAGS,
+    flags: DataFlags = NO_FLAGS,
 ) -> None:
     """Train a model on a folder of labelled images.
 

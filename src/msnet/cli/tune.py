@@ -5,12 +5,11 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
-from msnet.cli.options import DataFlags
+from msnet.cli.options import NO_FLAGS, DataFlags
 
 if TYPE_CHECKING:
     from msnet.tuning import Tuning
 
-_NO_FLAGS = DataFlags()
 _EXIT_SECONDS = 2  # Python takes about this long to unload torch
 
 
@@ -23,7 +22,7 @@ def tune_crf(
     split: str | None = None,
     device: str = "auto",
     precision: Literal["auto", "fp32", "bf16"] = "auto",
-    flags: DataFlags = _NO_FLAGS,
+    flags: DataFlags = NO_FLAGS,
 ) -> None:
     """Find the dense CRF's settings for a run, measure their gain, and store them for --crf.
 
@@ -60,6 +59,7 @@ def _show_scores(result: "Tuning") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    from msnet.classes import printable
     from msnet.metrics import Scores, boundary_iou, mean_of_defined
 
     def cells(before: float, after: float) -> list[str]:
@@ -73,7 +73,7 @@ def _show_scores(result: "Tuning") -> None:
     iou = np.stack([each.iou for each in scores])
     boundary = np.stack([boundary_iou(tally.boundary) for tally in (result.before, result.after)])
     for row in np.flatnonzero(~np.isnan(iou).all(axis=0)):
-        name = "".join(letter if letter.isprintable() else " " for letter in result.classes.names[row])
+        name = printable(result.classes.names[row])
         table.add_row(name, *cells(*iou[:, row]), *cells(*boundary[:, row]))
     table.add_row()
     table.add_row("Mean", *cells(*map(mean_of_defined, iou)), *cells(*map(mean_of_defined, boundary)))

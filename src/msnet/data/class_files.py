@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from bs4.dammit import UnicodeDammit
 
-from msnet.classes import Colour, parse_colour
+from msnet.classes import Colour, parse_colour, printable
 from msnet.errors import DataError
 
 _MOST_BYTES = 5 * 2**20
@@ -298,4 +298,4 @@ def _name(item: Any) -> str:
 def clean_name(name: str) -> str:
     """A name on one line, with no control characters to upset a terminal."""
     name = unicodedata.normalize("NFC", name)
-    return " ".join("".join(char if char.isprintable() else " " for char in name).split())
+    return " ".join(printable(name).split())

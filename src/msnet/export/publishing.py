@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from msnet import store
-from msnet.classes import to_hex
+from msnet.classes import printable, to_hex
 from msnet.errors import ExportError
 from msnet.models import MODELS, PaperSpec
 from msnet.settings import Settings
@@ -123,7 +123,7 @@ def _harmless(values: dict[str, Any]) -> dict[str, Any]:
 
 def _text(text: str) -> str:
     """`text` on one line, with entities for all that Markdown or HTML would act on."""
-    line = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+    line = " ".join(printable(text).split())
     return _MARKUP.sub(lambda match: f"&#{ord(match[0])};", line)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from msnet import store
-from msnet.classes import ClassTable
+from msnet.classes import ClassTable, fold
 from msnet.data import Sample
 from msnet.errors import SettingsError
 from msnet.models import (
@@ -122,10 +122,8 @@ def _carry_over(
     old: SegmentationModel, old_classes: ClassTable, new: SegmentationModel, classes: ClassTable
 ) -> None:
     """Copy all weights. The class layers keep the rows of classes with the same name; the others start anew."""
-    rows = {name.strip().casefold(): row for row, name in enumerate(old_classes.names)}
-    matches = {
-        row: rows[key] for row, name in enumerate(classes.names) if (key := name.strip().casefold()) in rows
-    }
+    rows = {fold(name): row for row, name in enumerate(old_classes.names)}
+    matches = {row: rows[key] for row, name in enumerate(classes.names) if (key := fold(name)) in rows}
     for before, after in zip(old.class_layers(), new.class_layers(), strict=True):
         for name, fresh in after.named_parameters():
             source = getattr(before, name).unflatten(0, (len(old_classes), -1))
