@@ -68,6 +68,8 @@ class Settings:
     """The paper's N: how many blocks' inputs link forward to each block's output."""
     backward_span: NonNegativeInt | None = None
     """The paper's P: how many of the Slave's blocks link back to each block's input."""
+    link: str | None = None
+    """The design of the backward links: the paper's sum, or a BackwardLink of your own."""
     link_gradient: Literal["stop", "flow"] | None = None
     """Whether the Master's loss stops at the backward links, or flows on into the Slave."""
     architecture: Annotated[dict[str, Any], AfterValidator(_typed_fields)] | None = None

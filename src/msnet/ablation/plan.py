@@ -48,7 +48,8 @@ def _controls(pair: Row, paper: bool) -> list[Row]:
     """What tells feedback from capacity: a pair has twice the weights, and takes twice the time."""
 
     def changed(**architecture: Any) -> dict[str, Any]:
-        return overlay(pair.options, {"backward_span": 0, "architecture": architecture})
+        unlinked = {key: value for key, value in pair.options.items() if key != "link"}
+        return overlay(unlinked, {"backward_span": 0, "architecture": architecture})
 
     if not paper:
         return [

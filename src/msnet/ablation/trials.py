@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import inspect
 import json
 import re
 from dataclasses import dataclass
@@ -12,13 +13,15 @@ from torch import Tensor
 
 from msnet import store
 from msnet.ablation.plan import Row
+from msnet.errors import SettingsError
 from msnet.evaluation import Selection, evaluate_samples, select_samples
 from msnet.files import write_text
 from msnet.inference import Segmenter
-from msnet.models import Scores, SegmentationModel
+from msnet.models import BackwardLink, Scores, SegmentationModel, link_design
 from msnet.settings import MACHINE, overlay
 from msnet.training import train
 from msnet.training.request import make_request
+from msnet.training.start import requested_spec
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ def run_trial(data: Path, out: Path, row: Row, seed: int, split: str | None, tim
         options = overlay(options, shared | {"time": timed_by.result.seconds})
     request = make_request(data, out, None, options)
     learnt = {key: value for key, value in request.settings.given().items() if key not in (*MACHINE, "seed")}
+    if design := link_design(requested_spec(request.settings).link):
+        learnt["link_code"] = _code_of(design)  # an edited design must not be taken for finished
     key = _digest([learnt, dataclasses.asdict(request.options), request.val, request.init])
     run = out / "runs" / f"{re.sub(r'[^a-z0-9]+', '-', learnt.get('model', 'model'))}-{key}" / f"seed-{seed}"
     train(data, run, resume=True, **options)
@@ -90,6 +95,23 @@ def run_trial(data: Path, out: Path, row: Row, seed: int, split: str | None, tim
         )
         write_text(kept, json.dumps(dataclasses.asdict(result)))
     return Trial(Result(**json.loads(kept.read_bytes())), run, selection)
+
+
+def _code_of(design: type[BackwardLink]) -> list[str]:
+    """The source of the design's own methods, which unlike a class's can be found in a notebook too."""
+    own = design.__mro__[: design.__mro__.index(BackwardLink)]
+    members = [
+        value
+        for each in own
+        for name, value in vars(each).items()
+        if inspect.isfunction(value) or not name.startswith("__")
+    ]
+    try:
+        return [inspect.getsource(each) if inspect.isfunction(each) else repr(each) for each in members]
+    except OSError:
+        raise SettingsError(
+            f"The code of {design.__name__} cannot be found, so its runs could not be told from those of an earlier version. Define it in a file."
+        ) from None
 
 
 def _digest(value: Any) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 from msnet.errors import SettingsError
 from msnet.models.base import Scores, SegmentationModel
 from msnet.models.dinov2 import use_cpu_kernels
+from msnet.models.links import BackwardLink, link_design, upsample, zero_conv
 from msnet.models.paper import PaperModel
 from msnet.models.practical import PracticalModel
 from msnet.models.specs import DEFAULT_MODEL, MODELS, PaperSpec, PracticalSpec, Spec, change_spec, find_spec
@@ -12,6 +13,7 @@ from msnet.models.specs import DEFAULT_MODEL, MODELS, PaperSpec, PracticalSpec, 
 __all__ = [
     "DEFAULT_MODEL",
     "MODELS",
+    "BackwardLink",
     "PaperModel",
     "PaperSpec",
     "PracticalModel",
@@ -23,7 +25,10 @@ __all__ = [
     "change_spec",
     "create_model",
     "find_spec",
+    "link_design",
+    "upsample",
     "use_cpu_kernels",
+    "zero_conv",
 ]
 
 

@@ -47,7 +47,9 @@ class PaperModel(SegmentationModel):
         read_all_bands(blocks[0], spec)
         blocks[0].x = Shape(spec.bands, 1)
         offered = {index: block.y.channels for index, block in enumerate(blocks)}
-        self.master = FCN8s(LinkedNet(blocks, spec.forward_span, spec.backward_span, offered), num_classes)
+        self.master = FCN8s(
+            LinkedNet(blocks, spec.forward_span, spec.backward_span, offered, spec.link), num_classes
+        )
 
     def scores(self, image: Tensor, *, slave: bool = True) -> Scores:
         slave_y: Mapping[int, Tensor] = {}

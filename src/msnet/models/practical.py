@@ -27,7 +27,9 @@ class Corrector(nn.Module):
         super().__init__()
         (narrow, wide), width, fine = spec.master_widths, spec.fusion_width, spec.fine_width
         blocks = resnet_blocks(spec, pretrained=pretrained)
-        self.net = LinkedNet(blocks, spec.forward_span, spec.backward_span, {_NECK: spec.neck_width})
+        self.net = LinkedNet(
+            blocks, spec.forward_span, spec.backward_span, {_NECK: spec.neck_width}, spec.link
+        )
         laterals = [(spec.neck_width, width), (wide, width), (narrow, width)]
         self.laterals = nn.ModuleList(conv_norm(*sizes, 1, relu=False) for sizes in laterals)
         self.fusions = nn.ModuleList(conv_norm(width, width, 3) for _ in range(2))

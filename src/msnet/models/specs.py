@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import NonNegativeInt, PositiveInt
 
 from msnet.errors import SettingsError
+from msnet.models.links import PAPER_LINK, link_design
 from msnet.schema import parse
 
 
@@ -17,6 +18,7 @@ from msnet.schema import parse
 class _Common:
     forward_span: NonNegativeInt = 0  # the paper's N
     backward_span: NonNegativeInt = 0  # the paper's P
+    link: str = PAPER_LINK  # the design of U
     link_gradient: Literal["stop", "flow"] = "stop"  # whether the Master's loss trains the Slave
     bands: PositiveInt = 3  # channels that the Master reads
     rgb_bands: tuple[int, int, int] = (0, 1, 2)  # which of them are red, green and blue, for the Slave
@@ -110,6 +112,7 @@ def change_spec(spec: Spec, **changes: Any) -> Spec:
             "or leave --backbone out."
         )
     changed: Spec = parse(type(spec), dataclasses.asdict(spec) | changes, "the architecture")
+    link_design(changed.link)
     if not all(0 <= band < changed.bands for band in changed.rgb_bands):
         raise SettingsError(f"rgb_bands {changed.rgb_bands} names a band beyond the {changed.bands} given.")
     if isinstance(changed, PracticalSpec) and (

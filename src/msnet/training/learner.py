@@ -21,12 +21,14 @@ _MOST_SKIPPED_IN_A_ROW = 10
 
 
 class Learner:
+    make_optimisers = staticmethod(make_optimisers)
+
     def __init__(
         self, objective: Objective, device: torch.device, dtype: torch.dtype, micro_batch: int
     ) -> None:
         self.objective, self.model, self.recipe = objective, objective.model, objective.recipe
         self.device, self.dtype, self.micro_batch = device, dtype, micro_batch
-        self.optimisers = make_optimisers(self.model, self.recipe, dtype)
+        self.optimisers = self.make_optimisers(self.model, self.recipe, dtype)
         self.parameters = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
         # Clipped apart, so that the Master's gradient has no say in the Slave's step.
         master = [p for name, p in self.parameters.items() if name.startswith("master.")]

@@ -11,7 +11,7 @@ from msnet.training.recipe import Recipe
 
 _PAPER_SCORER_RATES = {"scorers.16.": 0.1, "scorers.8.": 0.01}  # pool4 and pool3
 # The correction starts at zero, and must soon outweigh the Slave's scores to draw a line that the Slave blurs.
-_CORRECTION_RATE = 8.0
+CORRECTION_RATE = 8.0
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # the polynomial's published coefficients
 _ADAM_RMS = 0.2  # typical size of an AdamW update; matching it lets both share one rate
@@ -66,7 +66,7 @@ def make_optimisers(
         p: 1.0 for name, p in trained.items() if p.dim() == 4 and p not in outer and ".blocks.0." not in name
     }
     others = {
-        p: _CORRECTION_RATE if "correction" in name else 1.0 for name, p in trained.items() if p not in hidden
+        p: CORRECTION_RATE if "correction" in name else 1.0 for name, p in trained.items() if p not in hidden
     }
     return [
         torch.optim.AdamW(_groups(others, recipe), rate, (_MOMENTUM, 0.99), fused=True),

@@ -117,7 +117,7 @@ def _paper(settings: Settings, passes: float, views: float, size: int) -> dict[s
         "recipe": "paper",
         "batch_size": batch,
         "crop": round(size * min(1.0, max(0.5, math.sqrt(affordable)))),
-        "learning_rate": 1e-2 * math.sqrt(batch / _PAPER_BATCH),
+        "learning_rate": 1e-2 * math.sqrt(min(1, batch / 4)),
         "weight_decay": 5e-4,
         "clip": 5.0,
         "slave_weight": 1.0,

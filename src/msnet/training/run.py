@@ -31,7 +31,7 @@ from msnet.training.survey import survey
 from msnet.training.validation import plan_validation, time_a_pass
 from msnet.training.views import Views
 
-_VAL_SHARE = 0.15
+VAL_SHARE = 0.15
 
 
 def train(
@@ -111,7 +111,7 @@ def _begin(request: Request, device: torch.device) -> tuple[SegmentationModel, R
     """Read the data, and settle everything that the user left open."""
     began = time.monotonic() - sum(download_seconds)
     settings, on_cpu = request.settings, device.type == "cpu"
-    val_share = settings.val_share or _VAL_SHARE
+    val_share = settings.val_share or VAL_SHARE
     options, seen = request.options, []
     if request.init:
         earlier = store.find_run(request.init)
@@ -142,7 +142,7 @@ def _begin(request: Request, device: torch.device) -> tuple[SegmentationModel, R
         "val_share": val_share,
         "scaling": preprocessing.scaling,
         "size": preprocessing.size,
-        **{name: getattr(spec, name) for name in ("forward_span", "backward_span", "link_gradient")},
+        **{name: getattr(spec, name) for name in ("forward_span", "backward_span", "link", "link_gradient")},
     }
     saved = chosen | settings.given() | dataclasses.asdict(recipe)
     config = dataclasses.replace(config, settings=saved, data=options.remembered())

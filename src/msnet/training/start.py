@@ -24,7 +24,7 @@ from msnet.progress import note
 from msnet.settings import Settings
 from msnet.store import RunConfig
 from msnet.training.recipe import PAPER_SIZE
-from msnet.training.survey import Survey, choose_scaling, value_range
+from msnet.training.survey import CPU_SIZE, GPU_SIZE, Survey, choose_scaling, value_range
 
 _FINE_BELOW = 2.5  # pixels: classes thinner than this get the Master's full-resolution stage
 _FINE_WIDTH = 32
@@ -34,7 +34,7 @@ def requested_spec(settings: Settings, base: Spec | None = None) -> Spec:
     """The architecture that the settings name, or with no name, `base` with their changes."""
     if {"bands", "rgb_bands"} & (settings.architecture or {}).keys():
         raise SettingsError("The bands follow from the images. Name the Slave's three with --rgb-bands.")
-    flags = ("backbone", "forward_span", "backward_span", "link_gradient")
+    flags = ("backbone", "forward_span", "backward_span", "link", "link_gradient")
     changes = (settings.architecture or {}) | {
         key: value for key, value in settings.given().items() if key in flags
     }
@@ -58,7 +58,7 @@ def starting_point(
     if earlier and earlier[1].preprocessing.scaling == "tile":
         settings = dataclasses.replace(settings, scaling=settings.scaling or "tile")
     scaling: Any = choose_scaling(
-        found, settings, PAPER_SIZE if isinstance(spec, PaperSpec) else 512 if on_cpu else 768
+        found, settings, PAPER_SIZE if isinstance(spec, PaperSpec) else CPU_SIZE if on_cpu else GPU_SIZE
     )
     if earlier:
         _require_same_model(settings, spec, bands, str(init))

@@ -13,6 +13,7 @@ from msnet.images import Window, windows
 from msnet.preprocessing import Preprocessing
 from msnet.settings import Settings
 
+CPU_SIZE, GPU_SIZE = 512, 768  # the usual long side of an image or a tile
 _SURVEYED_IMAGES = 24
 _SURVEYED_SIDE = 4096
 _CAMERA_ASPECTS = np.array([5 / 4, 4 / 3, 3 / 2, 16 / 10, 16 / 9, 2])
