@@ -102,6 +102,8 @@ class Settings:
     """Crops per step, over all processes."""
     learning_rate: Positive | None = None
     """The highest rate of the schedule."""
+    link_rate: Weight | None = None
+    """The links' learning rate, as a multiple of the rest's."""
     weight_decay: Weight | None = None
     """Decay of weights; biases and norms have none."""
     clip: Weight | None = None

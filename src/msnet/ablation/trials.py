@@ -110,7 +110,8 @@ def _code_of(design: type[BackwardLink]) -> list[str]:
         return [inspect.getsource(each) if inspect.isfunction(each) else repr(each) for each in members]
     except OSError:
         raise SettingsError(
-            f"The code of {design.__name__} cannot be found, so its runs could not be told from those of an earlier version. Define it in a file."
+            f"The code of {design.__name__} cannot be found, so its runs could not be told from those of an "
+            "earlier version. Define it in a file."
         ) from None
 
 

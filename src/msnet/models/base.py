@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from msnet.models.links import upsample
+from msnet.models.links import LinkedNet, upsample
 from msnet.models.specs import Spec
 
 
@@ -32,6 +32,11 @@ class SegmentationModel(nn.Module):
     def class_layers(self) -> list[nn.Conv2d]:
         """The layers whose output channels are classes, each class taking an equal run of them."""
         raise NotImplementedError
+
+    def link_parameters(self) -> list[nn.Parameter]:
+        """The trained parameters of every U and W."""
+        nets = [module for module in self.modules() if isinstance(module, LinkedNet)]
+        return [p for net in nets for p in (*net.U.parameters(), *net.W.parameters()) if p.requires_grad]
 
     def forward(self, image: Tensor) -> Tensor:
         """The Master's logits, (B, C, H, W), for images of any size."""

@@ -34,6 +34,9 @@ class Learner:
         master = [p for name, p in self.parameters.items() if name.startswith("master.")]
         slave = [p for name, p in self.parameters.items() if not name.startswith("master.")]
         self._nets = [net for net in (master, slave) if net]
+        # SGD's link rate acts on the gradient, before clipping: the links' is several times the rest's, and
+        # would shorten the whole Master's step.
+        self._slowed = self.model.link_parameters() if self.recipe.recipe == "paper" else []
         own = list(distributed.shard(range(self.recipe.batch_size)))
         # A process with no slot of its own still has to take part: it runs slot 0, and that counts for nothing.
         self.slots, self._counts = own or [0], bool(own)
@@ -53,6 +56,9 @@ class Learner:
         tally = self._gradients(batch, step, statistics)
         if distributed.active():
             dist.all_reduce(tally)
+        for parameter in self._slowed:
+            if parameter.grad is not None:
+                parameter.grad *= self.recipe.link_rate
         norms = [nn.utils.get_total_norm([p.grad for p in net if p.grad is not None]) for net in self._nets]
         if not math.isfinite(sum(norms) + tally.sum()):
             self._restore(statistics)

@@ -2,7 +2,9 @@
 
 from functools import lru_cache
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -12,6 +14,7 @@ from msnet.training.batches import Batch
 from msnet.training.recipe import Recipe
 
 _DICE_MEMORY = 0.95
+_RAREST_START = 1e-4
 _SMALLEST_SHARE = 0.002  # caps the weight that Dice gives to a class that has hardly been seen
 
 
@@ -85,6 +88,14 @@ class Objective(nn.Module):
         if not self.model.spec.has_slave:
             return {"loss": master, "master_loss": master}
         return {"loss": master + self.recipe.slave_weight * slave, "master_loss": master, "slave_loss": slave}
+
+
+def start_at_shares(scorer: nn.Conv2d, shares: NDArray[np.float64]) -> None:
+    """Have an untrained `scorer` answer with the classes' shares of all pixels.
+
+    From even odds, the first hundreds of steps would go to learning that a rare class is rare.
+    """
+    scorer.bias = nn.Parameter(torch.from_numpy(shares).float().clamp(min=_RAREST_START).log())
 
 
 def on_lattice(logits: Tensor, labels: Tensor, stride: int, step: int) -> tuple[Tensor, Tensor]:

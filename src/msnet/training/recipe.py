@@ -36,6 +36,7 @@ class Recipe:
     crop: int
     crop_shape: tuple[int, int]  # smaller than `crop` where no image is that tall or wide
     learning_rate: float
+    link_rate: float = 1.0  # as in checkpoints that do not name it
     weight_decay: float
     clip: float
     slave_weight: float
@@ -118,6 +119,7 @@ def _paper(settings: Settings, passes: float, views: float, size: int) -> dict[s
         "batch_size": batch,
         "crop": round(size * min(1.0, max(0.5, math.sqrt(affordable)))),
         "learning_rate": 1e-2 * math.sqrt(min(1, batch / 4)),
+        "link_rate": 0.01,
         "weight_decay": 5e-4,
         "clip": 5.0,
         "slave_weight": 1.0,

@@ -10,7 +10,7 @@ import torch
 
 from msnet import distributed, hardware, store
 from msnet.inference import Segmenter, load
-from msnet.models import DEFAULT_MODEL, PaperSpec, SegmentationModel, build_model
+from msnet.models import DEFAULT_MODEL, PaperSpec, PracticalModel, SegmentationModel, build_model
 from msnet.models.weights import download_seconds
 from msnet.progress import note
 from msnet.schema import field_names, parse
@@ -21,7 +21,7 @@ from msnet.training.batches import Batches, choose_workers
 from msnet.training.folder import State
 from msnet.training.learner import Learner
 from msnet.training.loop import Loop
-from msnet.training.objective import Objective
+from msnet.training.objective import Objective, start_at_shares
 from msnet.training.recipe import Recipe, choose_budget, plan_recipe
 from msnet.training.request import Request, make_request
 from msnet.training.resuming import as_begun, require_same_data, require_same_settings
@@ -80,7 +80,11 @@ def _train(request: Request, device: torch.device) -> Segmenter:
         model, config, state, splits = _begin(request, device)
     began = time.monotonic()
 
-    recipe = parse(Recipe, {name: config.settings[name] for name in field_names(Recipe)}, folder.CHECKPOINT)
+    recipe = parse(
+        Recipe,
+        {name: value for name, value in config.settings.items() if name in field_names(Recipe)},
+        folder.CHECKPOINT,
+    )
     dtype = hardware.choose_precision(device, settings.precision or "auto")
     _announce(config, recipe, splits, f"{device}, {'bf16' if dtype == torch.bfloat16 else 'fp32'}")
     scratch = out / folder.SCRATCH
@@ -88,6 +92,8 @@ def _train(request: Request, device: torch.device) -> Segmenter:
     views = Views(
         splits.train, config.classes, config.preprocessing, recipe, multiple=model.multiple, scratch=scratch
     )
+    if isinstance(model, PracticalModel) and not (checkpoint or request.init):
+        start_at_shares(model.scorer, views.shares)
     objective = Objective(model, recipe, torch.from_numpy(views.shares).float())
     objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     hardware.keep_freed_memory(huge=recipe.recipe == "paper" and device.type == "cpu")

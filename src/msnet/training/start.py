@@ -26,7 +26,7 @@ from msnet.store import RunConfig
 from msnet.training.recipe import PAPER_SIZE
 from msnet.training.survey import CPU_SIZE, GPU_SIZE, Survey, choose_scaling, value_range
 
-_FINE_BELOW = 2.5  # pixels: classes thinner than this get the Master's full-resolution stage
+_FINE_BELOW = 4.0  # pixels: classes thinner than this get the Master's full-resolution stage
 _FINE_WIDTH = 32
 
 

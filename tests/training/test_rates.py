@@ -1,0 +1,49 @@
+"""Where training starts from, and how fast each part moves."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from msnet import store
+from tests.toys import write_scenes
+from tests.training.helpers import PAPER, PRACTICAL, train, weights
+
+
+def test_our_scorer_starts_at_the_classes_shares(tmp_path):
+    data = write_scenes(tmp_path / "data", {"train": 4, "val": 1})
+    train(data, tmp_path / "run", steps=1, learning_rate=1e-12)
+    pixels = np.concatenate([np.ravel(Image.open(path)) for path in data.glob("masks/train/*")])
+    shares = np.unique(pixels, return_counts=True)[1] / len(pixels)
+    assert weights(tmp_path / "run")["scorer.bias"].softmax(0).numpy() == pytest.approx(shares, rel=1e-4)
+
+
+@pytest.mark.parametrize("base", [PRACTICAL, PAPER])
+def test_the_link_rate_scales_the_links_first_move_and_nothing_else(scenes, tmp_path, base):
+    # The first step moves only the layers that start at zero, and the second the links behind them.
+    for name, rate in (("full", 1), ("quarter", 0.25)):
+        train(scenes, tmp_path / name, base, steps=2, link_rate=rate, clip=0)
+    full, quarter = weights(tmp_path / "full"), weights(tmp_path / "quarter")
+    links = [name for name in full if ".U." in name or ".W." in name]
+    assert links and all(full[name].any() for name in links)
+    expected = full | {name: full[name] / 4 for name in links}
+    torch.testing.assert_close(quarter, expected, atol=0, rtol=1e-4)
+
+
+def test_held_links_leave_the_clipped_master_as_a_plain_net(scenes, tmp_path):
+    train(scenes, tmp_path / "linked", PAPER, link_rate=0, clip=0.01)
+    train(scenes, tmp_path / "plain", PAPER, model="fcn8s", clip=0.01)
+    plain, linked = weights(tmp_path / "plain"), weights(tmp_path / "linked")
+    torch.testing.assert_close({name: linked[name] for name in plain}, plain, atol=1e-9, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("width", "fine"), [(3, True), (12, False)])
+def test_thin_classes_get_the_full_resolution_stage(tmp_path, width, fine):
+    for kind, level in (("images", 200), ("masks", 1)):
+        (tmp_path / "data" / kind).mkdir(parents=True)
+        for number in range(4):
+            strip = np.zeros((64, 64), np.uint8)
+            strip[5 + 9 * number :][:width] = level
+            Image.fromarray(strip).save(tmp_path / "data" / kind / f"{number}.png")
+    train(tmp_path / "data", tmp_path / "run", steps=1)
+    assert bool(store.read_config(tmp_path / "run").architecture.fine_width) == fine
