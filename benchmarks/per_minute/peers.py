@@ -1,0 +1,65 @@
+"""The peers, behind MSNet's model interface, so that they share its data path, loss and inference."""
+
+from typing import NamedTuple
+
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from msnet.models import PaperSpec, PracticalModel, Scores, SegmentationModel, create_model, use_cpu_kernels
+from msnet.models.weights import reading_weights
+
+_RESNET = "resnet18.tv_in1k"  # torchvision's weights, which are smp's default
+
+
+class Peer(NamedTuple):
+    title: str
+    learning_rate: float  # the best on validation images: see `--tune`
+    crop: int
+    batch_size: int
+
+
+PEERS = {
+    "unet": Peer("smp U-Net", 1e-3, 192, 4),
+    "fpn": Peer("smp FPN", 1e-3, 192, 4),
+    "deeplab": Peer("smp DeepLabV3+", 1e-3, 192, 4),
+    "dinov2-frozen": Peer("DINOv2-S, frozen", 3e-3, 224, 4),
+    "dinov2-tuned": Peer("DINOv2-S, fine-tuned", 1e-3, 224, 2),
+}
+
+
+class PeerModel(SegmentationModel):
+    spec = PaperSpec()  # read only for its three bands and its lack of a Slave
+    multiple, mean, std = 32, PracticalModel.mean, PracticalModel.std
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+
+    def scores(self, image: Tensor, *, slave: bool = True) -> Scores:
+        return Scores(self.net(image), None)
+
+    def class_layers(self) -> list[nn.Conv2d]:
+        return [layer for layer in self.modules() if isinstance(layer, nn.Conv2d)][-1:]
+
+
+def build_peer(name: str, num_classes: int) -> PeerModel:
+    if name.startswith("dinov2"):
+        # The head is the neck and scorer that our Slave has.
+        ours = create_model("msnet-small", num_classes, slave_only=True)
+        use_cpu_kernels(ours.slave.requires_grad_(name == "dinov2-tuned"))
+        peer = PeerModel(nn.Sequential(ours.slave, ours.neck, ours.scorer))
+        peer.multiple = ours.multiple
+        return peer
+
+    import segmentation_models_pytorch as smp
+
+    # Their last enlargement is left to the loss and to prediction, which do it more cheaply.
+    kind, options = {
+        "unet": (smp.Unet, {}),
+        "fpn": (smp.FPN, {"upsampling": 1}),
+        "deeplab": (smp.DeepLabV3Plus, {"upsampling": 1}),
+    }[name]
+    net = kind("resnet18", encoder_weights=None, classes=num_classes, **options)
+    with reading_weights(_RESNET) as path:
+        net.encoder.load_state_dict(load_file(path))
+    return PeerModel(net)
