@@ -117,3 +117,14 @@ def test_numbers_are_not_taken_for_names(tmp_path, text):
 )
 def test_names_that_are_numbers(tmp_path, text):
     assert [e.name for e in read_class_file(save(tmp_path / "c.txt", text)).entries] == ["bg", "1", "2"]
+
+
+@pytest.mark.parametrize("layout", ["{kind}/{name}", "{name}/{kind}"])
+@pytest.mark.parametrize(
+    ("names", "told"), [(("cat", "dog"), True), (("site 1", "site 2"), False), (("train", "val"), False)]
+)
+def test_binary_masks_in_folders_that_may_be_classes(tmp_path, layout, names, told):
+    for name in names:
+        images, masks = (layout.format(kind=kind, name=name) for kind in ("images", "masks"))
+        pairs(tmp_path, f"{images}/{name}{{}}.jpg", f"{masks}/{name}{{}}.png")
+    assert ("folders are not classes" in {problem.kind for problem in look(tmp_path).problems}) == told

@@ -1,5 +1,6 @@
 """Checks on a data set as a whole."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -7,6 +8,8 @@ from pathlib import Path
 
 from msnet.classes import ClassTable
 from msnet.data.duplicates import SAME, groups_of, look_alikes, same_pixels
+from msnet.data.formats.names import meaning
+from msnet.data.labels import MaskFile
 from msnet.data.problems import TWO_SPLITS, Findings, listing
 from msnet.data.sample import Sample
 from msnet.data.survey import Facts
@@ -70,6 +73,8 @@ def check_samples(
             "Check that the masks were exported with their classes, and what is ignored.",
         )
         return
+    if own_table and len(classes) == 2:
+        _check_class_folders(root, samples, findings)
     commonest = Counter[int]()
     for sample in samples:
         commonest.update(sample.counts)
@@ -89,6 +94,22 @@ def check_samples(
                 f"{name} has no {listing(missing)}, which {cost}. Move some images with them into {name}."
             )
             findings.warn("class missing from a split", root, message)
+
+
+def _check_class_folders(root: Path, samples: Sequence[Sample], findings: Findings) -> None:
+    """Binary masks in cat/ and dog/ may be two classes, or one class from two sources. Nothing tells which."""
+    folders: dict[tuple[str, ...], Path] = {}
+    for folder in sorted({s.labels.path.parent for s in samples if isinstance(s.labels, MaskFile)}):
+        named = (re.sub(r"\d", "", word) for part in folder.parts for word in meaning(part).rest)
+        folders.setdefault(tuple(filter(None, named)), folder)
+    if len(folders) > 1:
+        first, second, *_ = folders.values()
+        findings.warn(
+            "folders are not classes",
+            root,
+            f"The binary masks in {first} and {second} are read as the same class. If each folder is a class "
+            "of its own, save its masks with a value of its own: 1, 2 and so on.",
+        )
 
 
 def _check_bands(samples: Sequence[Sample], findings: Findings) -> None:
