@@ -13,7 +13,7 @@ _RESNET = "resnet18.tv_in1k"  # torchvision's weights, which are smp's default
 
 class Peer(NamedTuple):
     title: str
-    learning_rate: float  # the best on validation images: see `--tune`
+    learning_rate: float  # docs/accuracy.md says which have been through `--study rates`
     crop: int
     batch_size: int
 
