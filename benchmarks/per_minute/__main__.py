@@ -24,7 +24,7 @@ STUDIES = {
     ],
     "generated": [Run(data, model, 120.0) for data in CASES for model in (DEFAULT_MODEL, "unet")],
     "rates": [
-        Run("camvid", model, 60.0, learning_rate=rate) for rate in (3e-4, 1e-3, 3e-3, 1e-2) for model in PEERS
+        Run("camvid", model, 60.0, learning_rate=rate) for rate in (1e-4, 3e-4, 1e-3, 3e-3) for model in PEERS
     ],
 }
 

@@ -19,9 +19,9 @@ class Peer(NamedTuple):
 
 
 PEERS = {
-    "unet": Peer("smp U-Net", 1e-3, 192, 4),
-    "fpn": Peer("smp FPN", 1e-3, 192, 4),
-    "deeplab": Peer("smp DeepLabV3+", 1e-3, 192, 4),
+    "unet": Peer("smp U-Net", 3e-4, 192, 4),
+    "fpn": Peer("smp FPN", 3e-4, 192, 4),
+    "deeplab": Peer("smp DeepLabV3+", 3e-4, 192, 4),
     "dinov2-frozen": Peer("DINOv2-S, frozen", 3e-3, 224, 4),
     "dinov2-tuned": Peer("DINOv2-S, fine-tuned", 1e-3, 224, 2),
 }
