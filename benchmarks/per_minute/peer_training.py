@@ -30,7 +30,8 @@ from msnet.training.survey import CPU_SIZE, choose_scaling, survey, value_range
 from msnet.training.views import Views
 
 _CPU = torch.device("cpu")
-_TRANSFORMER_RATE = 0.03  # of the head's, when DINOv2 is fine-tuned
+# As multiples of the peer's rate: a fine-tuned DINOv2's transformer, and smp's last layer.
+_RATES = {"net.0.": 0.003, "net.segmentation_head.": CORRECTION_RATE}
 
 
 class Crops(Views):
@@ -75,7 +76,8 @@ def _learn(model: PeerModel, crops: Crops, end: float) -> int:
     recipe, dtype = crops.recipe, hardware.choose_precision(_CPU)
     start_at_shares(model.class_layers()[0], crops.shares)
     objective = Objective(model, recipe, torch.from_numpy(crops.shares).float())
-    learner = _AdamLearner(objective.to(memory_format=torch.channels_last), _CPU, dtype, recipe.batch_size)
+    objective.to(memory_format=torch.channels_last)
+    learner = Learner(objective, [_adamw(model, recipe)], _CPU, dtype, recipe.batch_size)
     began = time.monotonic()
     with closing(Batches(crops, model, learner.slots, _CPU, dtype, 0).from_step(0)) as batches:
         for step in itertools.count():
@@ -85,20 +87,14 @@ def _learn(model: PeerModel, crops: Crops, end: float) -> int:
     return step
 
 
-class _AdamLearner(Learner):
-    @staticmethod
-    def make_optimisers(model: PeerModel, recipe: Recipe, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
-        groups = [
-            {
-                "params": [parameter],
-                "factor": _TRANSFORMER_RATE
-                if name.startswith("net.0.")
-                else CORRECTION_RATE
-                if "segmentation_head" in name
-                else 1.0,
-                "weight_decay": recipe.weight_decay if parameter.dim() > 1 else 0.0,
-            }
-            for name, parameter in model.named_parameters()
-            if parameter.requires_grad
-        ]
-        return [torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)]
+def _adamw(model: PeerModel, recipe: Recipe) -> torch.optim.Optimizer:
+    groups = [
+        {
+            "params": [parameter],
+            "factor": next((rate for start, rate in _RATES.items() if name.startswith(start)), 1.0),
+            "weight_decay": recipe.weight_decay if parameter.dim() > 1 else 0.0,
+        }
+        for name, parameter in model.named_parameters()
+        if parameter.requires_grad
+    ]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)

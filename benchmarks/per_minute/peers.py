@@ -13,7 +13,7 @@ _RESNET = "resnet18.tv_in1k"  # torchvision's weights, which are smp's default
 
 class Peer(NamedTuple):
     title: str
-    learning_rate: float  # docs/accuracy.md says which have been through `--study rates`
+    learning_rate: float  # the best in `--study rates`
     crop: int
     batch_size: int
 
@@ -21,9 +21,9 @@ class Peer(NamedTuple):
 PEERS = {
     "unet": Peer("smp U-Net", 3e-4, 192, 4),
     "fpn": Peer("smp FPN", 3e-4, 192, 4),
-    "deeplab": Peer("smp DeepLabV3+", 3e-4, 192, 4),
+    "deeplab": Peer("smp DeepLabV3+", 1e-3, 192, 4),
     "dinov2-frozen": Peer("DINOv2-S, frozen", 3e-3, 224, 4),
-    "dinov2-tuned": Peer("DINOv2-S, fine-tuned", 1e-3, 224, 2),
+    "dinov2-tuned": Peer("DINOv2-S, fine-tuned", 3e-3, 224, 2),
 }
 
 

@@ -72,6 +72,21 @@ def test_a_study_trains_an_edited_design_anew(script, tmp_path):
         ablate(data, out, models=["msnet-b2"], seeds=1, controls=False, link="gate", **QUICK)
         return len(list(out.glob("runs/*")))
 
-    source = script.read_text()
+    members = "    token = object()\n\n    @property\n    def gain(self):\n        pass\n\n    def forward"
+    source = script.read_text().replace("    def forward", members)
     assert runs_after(source) == runs_after(f"# a remark\n{source}") == 1
     assert runs_after(source.replace("return ", "return 0.5 * ")) == 2
+    assert runs_after(source.replace("pass", "return 2")) == 3
+
+
+def test_a_study_from_an_earlier_run_trains_its_edited_design_anew(script, tmp_path):
+    data, out, earlier = write_scenes(tmp_path / "data"), tmp_path / "study", tmp_path / "earlier"
+    runpy.run_path(script)
+    msnet.train(data, earlier, model="msnet-b2", link="gate", **QUICK)
+    plan = tmp_path / "plan.toml"
+    plan.write_text("[runs.again]\nsteps = 2\n")
+    for runs, edit in enumerate(("return ", "return 0.5 * "), start=1):
+        script.write_text(script.read_text().replace("return ", edit))
+        runpy.run_path(script)
+        ablate(data, out, config=plan, seeds=1, controls=False, init=earlier, size=64, batch_size=2)
+        assert len(list(out.glob("runs/*"))) == runs

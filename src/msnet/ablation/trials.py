@@ -69,7 +69,8 @@ def run_trial(data: Path, out: Path, row: Row, seed: int, split: str | None, tim
         options = overlay(options, shared | {"time": timed_by.result.seconds})
     request = make_request(data, out, None, options)
     learnt = {key: value for key, value in request.settings.given().items() if key not in (*MACHINE, "seed")}
-    if design := link_design(requested_spec(request.settings).link):
+    earlier = store.read_config(store.find_run(request.init)).architecture if request.init else None
+    if design := link_design(requested_spec(request.settings, earlier).link):
         learnt["link_code"] = _code_of(design)  # an edited design must not be taken for finished
     key = _digest([learnt, dataclasses.asdict(request.options), request.val, request.init])
     run = out / "runs" / f"{re.sub(r'[^a-z0-9]+', '-', learnt.get('model', 'model'))}-{key}" / f"seed-{seed}"
@@ -101,13 +102,16 @@ def _code_of(design: type[BackwardLink]) -> list[str]:
     """The source of the design's own methods, which unlike a class's can be found in a notebook too."""
     own = design.__mro__[: design.__mro__.index(BackwardLink)]
     members = [
-        value
+        inspect.unwrap(getattr(value, "fget", value))  # a property's or a class method's function
         for each in own
         for name, value in vars(each).items()
         if inspect.isfunction(value) or not name.startswith("__")
     ]
     try:
-        return [inspect.getsource(each) if inspect.isfunction(each) else repr(each) for each in members]
+        return [
+            inspect.getsource(each) if inspect.isfunction(each) else re.sub(r" at 0x\w+", "", repr(each))
+            for each in members
+        ]
     except OSError:
         raise SettingsError(
             f"The code of {design.__name__} cannot be found, so its runs could not be told from those of an "

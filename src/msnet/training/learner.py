@@ -15,20 +15,21 @@ from msnet.errors import RunError
 from msnet.progress import note
 from msnet.training.batches import Batch
 from msnet.training.objective import Objective
-from msnet.training.optimisers import make_optimisers
 
 _MOST_SKIPPED_IN_A_ROW = 10
 
 
 class Learner:
-    make_optimisers = staticmethod(make_optimisers)
-
     def __init__(
-        self, objective: Objective, device: torch.device, dtype: torch.dtype, micro_batch: int
+        self,
+        objective: Objective,
+        optimisers: list[torch.optim.Optimizer],
+        device: torch.device,
+        dtype: torch.dtype,
+        micro_batch: int,
     ) -> None:
         self.objective, self.model, self.recipe = objective, objective.model, objective.recipe
-        self.device, self.dtype, self.micro_batch = device, dtype, micro_batch
-        self.optimisers = self.make_optimisers(self.model, self.recipe, dtype)
+        self.optimisers, self.device, self.dtype, self.micro_batch = optimisers, device, dtype, micro_batch
         self.parameters = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
         # Clipped apart, so that the Master's gradient has no say in the Slave's step.
         master = [p for name, p in self.parameters.items() if name.startswith("master.")]

@@ -22,11 +22,12 @@ from msnet.training.folder import State
 from msnet.training.learner import Learner
 from msnet.training.loop import Loop
 from msnet.training.objective import Objective, start_at_shares
+from msnet.training.optimisers import make_optimisers
 from msnet.training.recipe import Recipe, choose_budget, plan_recipe
 from msnet.training.request import Request, make_request
 from msnet.training.resuming import as_begun, require_same_data, require_same_settings
 from msnet.training.splits import Splits, load_splits
-from msnet.training.start import requested_spec, starting_point
+from msnet.training.start import LINK_SETTINGS, requested_spec, starting_point
 from msnet.training.survey import survey
 from msnet.training.validation import plan_validation, time_a_pass
 from msnet.training.views import Views
@@ -99,7 +100,8 @@ def _train(request: Request, device: torch.device) -> Segmenter:
     hardware.keep_freed_memory(huge=recipe.recipe == "paper" and device.type == "cpu")
     # The paper's batch of 20 whole images is accumulated: on a CPU, more at once only costs memory.
     at_once = recipe.batch_size if recipe.recipe == "practical" or device.type != "cpu" else 4
-    learner = Learner(objective, device, dtype, settings.micro_batch or at_once)
+    optimisers = make_optimisers(model, recipe, dtype)
+    learner = Learner(objective, optimisers, device, dtype, settings.micro_batch or at_once)
     state.seconds += time.monotonic() - began
     loop = Loop(out, learner, config, state, splits, settings)
     if checkpoint:
@@ -148,7 +150,7 @@ def _begin(request: Request, device: torch.device) -> tuple[SegmentationModel, R
         "val_share": val_share,
         "scaling": preprocessing.scaling,
         "size": preprocessing.size,
-        **{name: getattr(spec, name) for name in ("forward_span", "backward_span", "link", "link_gradient")},
+        **{name: getattr(spec, name) for name in LINK_SETTINGS},
     }
     saved = chosen | settings.given() | dataclasses.asdict(recipe)
     config = dataclasses.replace(config, settings=saved, data=options.remembered())

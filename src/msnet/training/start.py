@@ -26,6 +26,7 @@ from msnet.store import RunConfig
 from msnet.training.recipe import PAPER_SIZE
 from msnet.training.survey import CPU_SIZE, GPU_SIZE, Survey, choose_scaling, value_range
 
+LINK_SETTINGS = ("forward_span", "backward_span", "link", "link_gradient")  # fields of either family's spec
 _FINE_BELOW = 4.0  # pixels: classes thinner than this get the Master's full-resolution stage
 _FINE_WIDTH = 32
 
@@ -34,9 +35,8 @@ def requested_spec(settings: Settings, base: Spec | None = None) -> Spec:
     """The architecture that the settings name, or with no name, `base` with their changes."""
     if {"bands", "rgb_bands"} & (settings.architecture or {}).keys():
         raise SettingsError("The bands follow from the images. Name the Slave's three with --rgb-bands.")
-    flags = ("backbone", "forward_span", "backward_span", "link", "link_gradient")
     changes = (settings.architecture or {}) | {
-        key: value for key, value in settings.given().items() if key in flags
+        key: value for key, value in settings.given().items() if key in ("backbone", *LINK_SETTINGS)
     }
     if base is None or settings.model:
         return find_spec(settings.model or DEFAULT_MODEL, **changes)
