@@ -118,6 +118,8 @@ class Settings:
     """Largest random change of scale, as a share."""
     colour_jitter: Share | None = None
     """Largest random change of brightness, contrast and saturation, as a share."""
+    token_dropout: Annotated[float, Field(ge=0, le=0.9)] | None = None
+    """Share of a frozen Slave's channels that are hidden from each crop."""
     rare_share: Share | None = None
     """Share of crops that are placed on a class, favouring rare ones."""
     reuse: PositiveInt | None = None

@@ -71,7 +71,8 @@ def test_anchors_lie_on_their_class():
 @pytest.mark.parametrize("scaling", [{}, {"scaling": "tile", "size": 48, "span": 32}])
 def test_pixels_labels_and_tokens_stay_aligned(scenes, tmp_path, scaling):
     config = toy_config(**scaling)
-    views, model = prepare(scenes, tmp_path, config, flips="all", colour_jitter=0, crop=32, batch_size=4)
+    settings = {"flips": "all", "colour_jitter": 0, "token_dropout": 0.1, "crop": 32, "batch_size": 4}
+    views, model = prepare(scenes, tmp_path, config, **settings)
     batches = batches_of(views, model, [0, 1, 2, 3])
     batches.slave = lambda image: F.avg_pool2d(image, 16)
     agreeing = []
@@ -84,6 +85,25 @@ def test_pixels_labels_and_tokens_stay_aligned(scenes, tmp_path, scaling):
             batch.tokens[kept] * 0.9, F.avg_pool2d(batch.pixels, 16)[kept], atol=0.01, rtol=0
         )
     assert torch.cat(agreeing).float().mean() > 0.975
+
+
+@pytest.mark.parametrize(("classes_of", "dropout"), [(lambda n: range(4), 0.1), (lambda n: [n % 4], 0.52)])
+def test_token_dropout_rises_with_the_images_that_lack_a_class(tmp_path, classes_of, dropout):
+    rng = np.random.default_rng(0)
+    for number in range(8):
+        labels = np.resize(np.array(classes_of(number), np.uint8), (64, 64))
+        for kind, array in (("images", rng.integers(0, 256, (64, 64, 3), np.uint8)), ("masks", labels)):
+            (tmp_path / "data" / kind).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(array).save(tmp_path / "data" / kind / f"{number}.png")
+    views, _ = prepare(tmp_path / "data", tmp_path)
+    assert views.recipe.token_dropout == pytest.approx(dropout, abs=0.011)  # 0.7 of three in four is 0.525
+
+
+@pytest.mark.parametrize("dropout", [0, 0.6])
+def test_token_dropout_hides_that_share_of_whole_channels(scenes, tmp_path, dropout):
+    views, model = prepare(scenes, tmp_path, token_dropout=dropout, batch_size=32, crop=32)
+    hidden = next(batches_of(views, model, list(range(32))).from_step(0)).tokens == 0
+    assert hidden.all((2, 3)).float().mean() == pytest.approx(dropout, abs=0.06)
 
 
 def test_crops_find_a_rare_class(tmp_path):

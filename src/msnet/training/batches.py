@@ -31,7 +31,6 @@ from msnet.training.views import View, Views
 _PICK, _CROP = 3, 4  # streams of random numbers
 _POOL_BYTES = 1400 << 20
 _ROOM_FOR_CHECKPOINTS = 4 << 30
-_TOKEN_DROPOUT = 0.1
 
 
 class Batch(NamedTuple):
@@ -163,7 +162,7 @@ class Batches:
         row, column = (round(position / token) for position in corner)
         area = np.s_[row * token : row * token + height, column * token : column * token + width]
         tokens = tokens[row : row + height // token, column : column + width // token]
-        kept = (rng.random(tokens.shape[2]) >= _TOKEN_DROPOUT) / (1 - _TOKEN_DROPOUT)
+        kept = (rng.random(tokens.shape[2]) >= self.recipe.token_dropout) / (1 - self.recipe.token_dropout)
         return view.pixels[area], view.labels[area], tokens * torch.from_numpy(kept).to(tokens)
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -44,6 +45,7 @@ class Recipe:
     flips: Literal["none", "horizontal", "all"]
     scale_jitter: float
     colour_jitter: float
+    token_dropout: float = 0.1  # as in checkpoints that do not name it
     rare_share: float
     reuse: int
     freeze_norm: bool
@@ -91,6 +93,7 @@ def plan_recipe(
         chosen = _practical(
             settings, passes, on_cpu, len(classes), found.thinnest * preprocessing.size / preprocessing.span
         )
+    chosen["token_dropout"] = 0.0 if paper else _token_dropout(samples)
     if any(_SIDED_NAME.search(name) for name in classes.names):
         chosen["flips"] = "none"  # a mirrored left lung is a right lung
     else:
@@ -108,6 +111,13 @@ def plan_recipe(
         crops = views if paper else sum(max(1.0, h * w / (height * width)) for h, w in sizes)
         chosen["steps"] = math.ceil(settings.epochs * crops / chosen["batch_size"])
     return Recipe(**chosen, crop_shape=(height, width))
+
+
+def _token_dropout(samples: Sequence[Sample]) -> float:
+    """The more images lack a class, the more the neck is tempted to learn its pictures instead of its look."""
+    images = Counter(index for sample in samples for index in sample.counts)
+    lacking = 1 - images.total() / (len(images) * len(samples)) if images else 0.0
+    return round(max(0.1, 0.7 * lacking), 2)
 
 
 def _paper(settings: Settings, passes: float, views: float, size: int) -> dict[str, Any]:
