@@ -3,7 +3,7 @@
     python -m benchmarks.per_minute SOURCE --out DIR [--study real|generated|rates]
 
 SOURCE holds camvid, coco-scenes and dubai. Run it again to go on: finished runs are kept in DIR/records.
-Delete a record to have it measured again. Keep the machine otherwise idle.
+After a change to a model or a recipe, delete its records. Keep the machine otherwise idle.
 """
 
 import argparse
@@ -17,15 +17,14 @@ from benchmarks.per_minute.sets import REAL, prepare
 from msnet.models import DEFAULT_MODEL
 
 _MODELS = (DEFAULT_MODEL, "msnet-tiny", *PEERS)
+_RATES = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2)
 
 STUDIES = {
     "real": [
         Run(data, model, seconds) for data in REAL for seconds in (60.0, 300.0, 600.0) for model in _MODELS
     ],
     "generated": [Run(data, model, 120.0) for data in CASES for model in (DEFAULT_MODEL, "unet")],
-    "rates": [
-        Run("camvid", model, 60.0, learning_rate=rate) for rate in (1e-4, 3e-4, 1e-3, 3e-3) for model in PEERS
-    ],
+    "rates": [Run("camvid", model, 60.0, learning_rate=rate) for rate in _RATES for model in PEERS],
 }
 
 

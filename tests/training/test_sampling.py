@@ -93,8 +93,8 @@ def test_token_dropout_rises_with_the_images_that_lack_a_class(tmp_path, classes
     for number in range(8):
         labels = np.resize(np.array(classes_of(number), np.uint8), (64, 64))
         for kind, array in (("images", rng.integers(0, 256, (64, 64, 3), np.uint8)), ("masks", labels)):
-            (tmp_path / "data" / kind).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(array).save(tmp_path / "data" / kind / f"{number}.png")
+            (tmp_path / "data" / kind / "train").mkdir(parents=True, exist_ok=True)
+            Image.fromarray(array).save(tmp_path / "data" / kind / "train" / f"{number}.png")
     views, _ = prepare(tmp_path / "data", tmp_path)
     assert views.recipe.token_dropout == pytest.approx(dropout, abs=0.011)  # 0.7 of three in four is 0.525
 
