@@ -49,11 +49,20 @@ def test_the_papers_recipe_lowers_both_losses_on_its_schedule(scenes, tmp_path):
     assert [row["learning_rate"] for row in rows] == pytest.approx([0.02 * 0.9**n for n in decays])
 
 
-@pytest.mark.parametrize(("base", "kept"), [(PRACTICAL, 10), (PAPER, 20)])
-def test_ours_keeps_the_best_model_and_the_papers_the_last(scenes, tmp_path, monkeypatch, base, kept):
-    scripted, seen, real = iter([0.2, 0.9, 0.3, 0.4]), {}, loop.Loop._check
+@pytest.mark.parametrize(
+    ("base", "scores", "kept"),
+    [
+        (PRACTICAL, [0.2, 0.9, 0.3, 0.4], 10),
+        (PRACTICAL, [0.55, 0.5, 0.51, 0.52], 20),
+        (PRACTICAL, [0.9, 0.86, 0.82, 0.78], 10),  # small losses add up
+        (PAPER, [0.2, 0.9, 0.3, 0.4], 20),
+    ],
+)
+def test_ours_keeps_an_earlier_model_only_for_a_clear_lead(scenes, tmp_path, monkeypatch, base, scores, kept):
+    scripted, seen, real = iter(scores), {}, loop.Loop._check
 
     def check(self):
+        self._checked = self._checked[:1] * 16  # on 16 images, 5 points are put down to chance
         seen[self.state.step] = {name: t.clone() for name, t in self.model.state_dict().items()}
         with monkeypatch.context() as patch:
             value = next(scripted)

@@ -43,7 +43,7 @@ class State:
     seconds: float = 0.0
     first_step_seconds: float = 0.0
     checks_done: int = 0
-    best: dict[str, float] = field(default_factory=dict)  # its step and val_miou
+    best: dict[str, float] = field(default_factory=dict)  # the step kept, and the highest val_miou
     log_bytes: int = 0
 
 

@@ -24,7 +24,7 @@ from msnet.training.folder import Checkpoint, State
 from msnet.training.learner import Learner
 from msnet.training.splits import Splits
 from msnet.training.stopping import Stopped, StopRequests
-from msnet.training.validation import ValidationPlan, affordable, cost
+from msnet.training.validation import ValidationPlan, affordable, chance_margin, cost
 
 _CHECKPOINT_SECONDS = 120.0
 _LOG_ROWS = 200
@@ -40,7 +40,7 @@ class Loop:
         self.out, self.learner, self.config, self.state, self.splits = out, learner, config, state, splits
         self.model, self.recipe, self.settings = learner.model, learner.recipe, settings
         self.plan = ValidationPlan(**state.validation)
-        self.best: dict[str, Tensor] = {}  # the trained tensors at the best check so far
+        self.best: dict[str, Tensor] = {}  # the trained tensors of the check that is kept
         self._stop = StopRequests()
         self._checked = affordable(splits.val, config, self.plan.check_passes) if self.plan.checks else []
         self._final = affordable(splits.val or splits.train, config, self.plan.final_passes)
@@ -148,7 +148,7 @@ class Loop:
         return Segmenter(self.model, config, device=str(self.learner.device), precision=precision)
 
     def _check(self) -> None:
-        """Score the fixed subset. Our recipe remembers the best weights; the paper's keeps the last."""
+        """Score the fixed subset. Our recipe keeps the latest weights that are not clearly behind the best."""
         with self._stop.at_once():
             evaluation = evaluate_samples(self._segmenter(self.config), self._checked)
         passes = sum(cost(sample, self.config) for sample in self._checked)
@@ -157,8 +157,9 @@ class Loop:
         )
         self._val_miou = miou = float(evaluation.scores.miou)
         self._log.write(val_miou=miou)
-        if self.recipe.recipe == "practical" and miou >= self.state.best.get("val_miou", 0):
-            self.state.best = {"step": self.state.step, "val_miou": miou}
+        highest = max(miou, self.state.best.get("val_miou", 0))
+        if self.recipe.recipe == "practical" and miou >= highest - chance_margin(len(self._checked)):
+            self.state.best = {"step": self.state.step, "val_miou": highest}
             weights = self.model.state_dict().items()
             self.best = {name: tensor.clone() for name, tensor in weights if not name.startswith("slave.")}
 

@@ -46,6 +46,14 @@ def plan_validation(recipe: Recipe, size: int, pass_seconds: float) -> Validatio
     return ValidationPlan(checks, max(_FEWEST_PASSES, _CHECK_SHARE * passes), final)
 
 
+def chance_margin(images: int) -> float:
+    """The gap in mIoU that is put down to chance when two checks are scored on so many images.
+
+    Taking the highest score would often keep an early model, from before the rate had fallen.
+    """
+    return 0.2 / math.sqrt(images)
+
+
 def cost(sample: Sample, config: RunConfig) -> float:
     span = config.preprocessing.span
     if config.preprocessing.scaling == "fit" or max(sample.height, sample.width) <= span:
