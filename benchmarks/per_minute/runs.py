@@ -71,10 +71,10 @@ def _measure(run: Run, data: Path, folder: Path) -> dict[str, Any]:
 
     masks = folder / "masks"
     images = [sample.image for sample in open_dataset(data, DataOptions()).split("test")]
-    outcome = predict_files(segmenter, plan(images, masks), Ledger(masks), Request())
+    predict_files(segmenter, plan(images, masks), Ledger(masks), Request())
     command = [sys.executable, "-m", "msnet", "score", masks, data, "--split", "test", "--json"]
     scores = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    return record | {"miou": scores["miou"], "model_ms": round(1000 * outcome.model_seconds / len(images))}
+    return record | {"miou": scores["miou"]}
 
 
 def _machine() -> str:

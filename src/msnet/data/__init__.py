@@ -1,6 +1,6 @@
 """Reading people's labelled images as they lie. No torch here, and no user's file is ever changed."""
 
-from msnet.data.dataset import Dataset, class_pixels, inspect_dataset, open_dataset
+from msnet.data.dataset import Dataset, class_images, class_pixels, inspect_dataset, open_dataset
 from msnet.data.holdout import hold_out
 from msnet.data.options import DataOptions
 from msnet.data.predictions import read_prediction
@@ -14,6 +14,7 @@ __all__ = [
     "Sample",
     "block_digest",
     "block_of",
+    "class_images",
     "class_pixels",
     "hold_out",
     "inspect_dataset",

@@ -202,3 +202,9 @@ def class_pixels(samples: Sequence[Sample], classes: ClassTable) -> list[int]:
     for sample in samples:
         totals.update(sample.counts)
     return [totals[row] for row in range(len(classes))]
+
+
+def class_images(samples: Sequence[Sample], classes: ClassTable) -> list[int]:
+    """How many of `samples` hold each class."""
+    totals = Counter(row for sample in samples for row in sample.counts)
+    return [totals[row] for row in range(len(classes))]

@@ -7,12 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image, ImageDraw
 
 from msnet import render
 from msnet.classes import IGNORE, ClassTable, to_hex
-from msnet.data.dataset import Dataset, class_pixels
+from msnet.data.dataset import Dataset, class_images, class_pixels
 from msnet.data.problems import Problem
 from msnet.data.sample import Sample, read_labels, read_pixels
 from msnet.errors import DataError, SettingsError
@@ -25,10 +24,7 @@ _MOST_SHOWN = 4096  # of a huge image, the middle part of this size
 def summarise(dataset: Dataset) -> dict[str, Any]:
     """Plain JSON. A share is a class's part of all labelled pixels."""
     classes, samples = dataset.classes, dataset.split("all")
-    pixels = class_pixels(samples, classes)
-    images = np.bincount(
-        [row for sample in samples for row in sample.counts], minlength=len(classes)
-    ).tolist()
+    pixels, images = class_pixels(samples, classes), class_images(samples, classes)
     return {
         "layout": dataset.layout,
         "pairs": sum(dataset.found.values()),

@@ -3,14 +3,13 @@
 import dataclasses
 import math
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from msnet import distributed
 from msnet.classes import ClassTable
-from msnet.data import Sample
+from msnet.data import Sample, class_images
 from msnet.models import PaperModel, SegmentationModel
 from msnet.preprocessing import Preprocessing
 from msnet.schema import field_names
@@ -93,7 +92,7 @@ def plan_recipe(
         chosen = _practical(
             settings, passes, on_cpu, len(classes), found.thinnest * preprocessing.size / preprocessing.span
         )
-    chosen["token_dropout"] = 0.0 if paper else _token_dropout(samples)
+    chosen["token_dropout"] = 0.0 if paper else _token_dropout(samples, classes)
     if any(_SIDED_NAME.search(name) for name in classes.names):
         chosen["flips"] = "none"  # a mirrored left lung is a right lung
     else:
@@ -113,10 +112,10 @@ def plan_recipe(
     return Recipe(**chosen, crop_shape=(height, width))
 
 
-def _token_dropout(samples: Sequence[Sample]) -> float:
+def _token_dropout(samples: Sequence[Sample], classes: ClassTable) -> float:
     """The more images lack a class, the more the neck is tempted to learn its pictures instead of its look."""
-    images = Counter(index for sample in samples for index in sample.counts)
-    lacking = 1 - images.total() / (len(images) * len(samples)) if images else 0.0
+    images = [count for count in class_images(samples, classes) if count]
+    lacking = 1 - sum(images) / (len(images) * len(samples)) if images else 0.0
     return round(max(0.1, 0.7 * lacking), 2)
 
 

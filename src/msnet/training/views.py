@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from torch.utils.data import Dataset
 
 from msnet.classes import IGNORE, ClassTable
-from msnet.data import Sample, class_pixels
+from msnet.data import Sample, class_images, class_pixels
 from msnet.images import Window
 from msnet.preprocessing import Preprocessing, resize
 from msnet.training.recipe import Recipe
@@ -59,8 +59,7 @@ class Views(Dataset[list[View]]):
         tiled = preprocessing.scaling == "tile"
         self._kept = worth_keeping(self.samples, preprocessing.span, scratch) if tiled else frozenset()
 
-        pixels = np.array(class_pixels(samples, classes))
-        images = np.bincount([index for sample in samples for index in sample.counts], minlength=len(classes))
+        pixels, images = np.array(class_pixels(samples, classes)), class_images(samples, classes)
         self.shares = pixels / max(pixels.sum(), 1)
         self.rarity = np.maximum(self.shares, 1e-4) ** -0.5
         repeats = np.sqrt(_RARE_IMAGES * len(samples) / np.maximum(images, 1)).clip(1, _MOST_REPEATS)
