@@ -16,6 +16,7 @@ from benchmarks.per_minute.peers import PEERS, PeerModel, build_peer
 from msnet import hardware
 from msnet.data import DataOptions
 from msnet.inference import Segmenter
+from msnet.models import use_cpu_kernels
 from msnet.preprocessing import Preprocessing
 from msnet.settings import Settings
 from msnet.store import RunConfig
@@ -54,6 +55,7 @@ def train_peer(
     found, bands = survey(splits.train, classes), splits.train[0].bands
     torch.manual_seed(seed)
     model = build_peer(name, len(classes))
+    use_cpu_kernels(model)
     settings = Settings(
         seed=seed, reuse=1, learning_rate=peer.learning_rate, crop=peer.crop, batch_size=peer.batch_size
     )

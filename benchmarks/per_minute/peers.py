@@ -5,7 +5,7 @@ from typing import NamedTuple
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from msnet.models import PaperSpec, PracticalModel, Scores, SegmentationModel, create_model, use_cpu_kernels
+from msnet.models import PaperSpec, PracticalModel, Scores, SegmentationModel, create_model
 from msnet.models.weights import reading_weights
 
 _RESNET = "resnet18.tv_in1k"  # torchvision's weights, which are smp's default
@@ -46,7 +46,7 @@ def build_peer(name: str, num_classes: int) -> PeerModel:
     if name.startswith("dinov2"):
         # The head is the neck and scorer that our Slave has.
         ours = create_model("msnet-small", num_classes, slave_only=True)
-        use_cpu_kernels(ours.slave.requires_grad_(name == "dinov2-tuned"))
+        ours.slave.requires_grad_(name == "dinov2-tuned")
         peer = PeerModel(nn.Sequential(ours.slave, ours.neck, ours.scorer))
         peer.multiple = ours.multiple
         return peer

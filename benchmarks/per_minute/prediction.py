@@ -13,9 +13,10 @@ from pathlib import Path
 from benchmarks.inference_speed import median_seconds
 from benchmarks.per_minute.peers import PEERS, build_peer
 from benchmarks.per_minute.publish import title
-from msnet.data import DataOptions, open_dataset
+from msnet.data import DataOptions, open_dataset, read_pixels
 from msnet.export.check import open_file
-from msnet.export.graph import write_graph
+from msnet.export.graph import quietly, write_graph
+from msnet.export.int8 import SCHEMES, apply_scheme
 from msnet.inference import Segmenter
 from msnet.models import create_model
 from msnet.preprocessing import Preprocessing
@@ -23,7 +24,7 @@ from msnet.store import RunConfig
 from msnet.training.survey import value_range
 
 _MODELS = ("msnet-small", "msnet-tiny", "unet", "fpn", "deeplab", "dinov2-frozen")
-_PATHS = ("`predict`", "ONNX fp32")
+_PATHS = ("`predict`", "ONNX fp32", "ONNX int8")
 
 
 def main() -> None:
@@ -41,12 +42,15 @@ def main() -> None:
                 3, mean=model.mean, std=model.std, scaling="fit", size=480, span=480, **values
             )
             config = RunConfig(model.spec, classes, fitted)
-            file = Path(scratch) / f"{name}.onnx"
+            file, small = (Path(scratch) / f"{name}-{kind}.onnx" for kind in ("fp32", "int8"))
             write_graph(model, config, file)
+            with quietly():
+                apply_scheme(SCHEMES[0], file, small, [read_pixels(samples[0]).pixels[None]])
             paths[name, _PATHS[0]] = Segmenter(model, config, device="cpu").predict
             paths[name, _PATHS[1]] = open_file(file).predict
+            paths[name, _PATHS[2]] = open_file(small).predict
         seconds = median_seconds(paths, samples)
-    print(f"| ms per image | {' | '.join(_PATHS)} |\n|---|--:|--:|")
+    print(f"| ms per image | {' | '.join(_PATHS)} |\n|---|--:|--:|--:|")
     for name in _MODELS:
         print(f"| {title(name)} | {' | '.join(f'{1000 * seconds[name, path]:.0f}' for path in _PATHS)} |")
 
