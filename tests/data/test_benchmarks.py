@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.io import savemat
 
-from msnet.data.class_files import read_class_file
-from msnet.data.formats import find_layout, pascal_context
+from msnet.data.classes.class_files import read_class_file
+from msnet.data.formats import pascal_context
+from msnet.data.layout import find_layout
 from msnet.data.options import DataOptions
 from tests.data.builders import faults, labels_of, look, names_at, photo, read, rows, save, valued
 

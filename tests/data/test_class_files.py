@@ -1,6 +1,6 @@
 import pytest
 
-from msnet.data.class_files import read_class_file
+from msnet.data.classes.class_files import read_class_file
 from msnet.errors import DataError
 
 RED, BLUE = (200, 30, 30), (0, 0, 255)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from msnet.data.class_files import read_class_file
+from msnet.data.classes.class_files import read_class_file
 from msnet.errors import DataError
 from tests.data.builders import faults, folder, labels_of, look, photo, read, rows, save, valued
 

@@ -97,7 +97,7 @@ def test_other_tools_names(msnet, data, tmp_path, name):
 
 def test_the_run_supplies_the_held_out_images_and_the_classes(msnet, run, tmp_path):
     data = write_scenes(tmp_path / "data", {"": 4}, values=VALUES[:2])
-    entries = [store.Entry(each.name, each.digest) for each in open_dataset(data).split("all")]
+    entries = [store.SeenImage(each.name, each.digest) for each in open_dataset(data).split("all")]
     store.write_split(run, "train", entries[:2])
     store.write_split(run, "val", entries[2:])
     msnet("predict", run, data / "images", "--out", tmp_path / "out")

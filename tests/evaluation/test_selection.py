@@ -17,7 +17,9 @@ def run(tmp_path):
 
 def remember(run, **splits):
     for name, samples in splits.items():
-        store.write_split(run, name, [store.Entry(each.name, each.digest, each.window) for each in samples])
+        store.write_split(
+            run, name, [store.SeenImage(each.name, each.digest, each.window) for each in samples]
+        )
 
 
 def select(run, data, split=None, **options):

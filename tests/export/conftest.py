@@ -44,7 +44,9 @@ def fitted(tmp_path_factory):
     (folder / "run").mkdir()
     (folder / "run/source.json").write_text(json.dumps({"data": str(data), "val": None}))
     for split, samples in open_dataset(data, classes=config.classes).splits.items():
-        store.write_split(folder / "run", split, [store.Entry(each.name, each.digest) for each in samples])
+        store.write_split(
+            folder / "run", split, [store.SeenImage(each.name, each.digest) for each in samples]
+        )
     toy = exported(folder, model.eval(), config)
     toy.data = data
     return toy

@@ -85,7 +85,7 @@ def test_a_hub_id_fetches_the_two_files(tmp_path, monkeypatch):
 
 
 def test_records_round_trip_and_survive_a_cut_row(tmp_path):
-    entries = [store.Entry("ä/1.png", "00"), store.Entry("big.tif", "01", Window(1, 2, 3, 4))]
+    entries = [store.SeenImage("ä/1.png", "00"), store.SeenImage("big.tif", "01", Window(1, 2, 3, 4))]
     store.write_split(tmp_path, "val", entries)
     store.write_split(tmp_path, "tuning", entries[:1])
     assert store.read_splits(tmp_path) == {"val": entries, "tuning": entries[:1]}

@@ -107,7 +107,7 @@ def test_parts_of_large_images_are_scored_against_their_own_labels(tmp_path, mon
 def test_unfit_images_are_refused(tmp_path, splits, split, message):
     run, data = labelled_by_the_model(tmp_path, None, splits)
     trained = open_dataset(data).split("train")
-    store.write_split(run, "train", [store.Entry(sample.name, sample.digest) for sample in trained])
+    store.write_split(run, "train", [store.SeenImage(sample.name, sample.digest) for sample in trained])
     with pytest.raises(DataError, match=message):
         tune_crf(run, data, split=split)
     assert store.read_config(run).crf is None and "tuning" not in store.read_splits(run)

@@ -1,11 +1,11 @@
 """Reading people's labelled images as they lie. No torch here, and no user's file is ever changed."""
 
 from msnet.data.dataset import Dataset, class_images, class_pixels, inspect_dataset, open_dataset
-from msnet.data.holdout import hold_out
 from msnet.data.options import DataOptions
-from msnet.data.predictions import read_prediction
 from msnet.data.problems import Problem
+from msnet.data.reading.predicted import read_prediction
 from msnet.data.sample import Sample, block_digest, block_of, read_labels, read_pixels
+from msnet.data.splitting.holdout import hold_out
 
 __all__ = [
     "DataOptions",

@@ -7,20 +7,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msnet.classes import IGNORE, ClassTable, Key, Reading
-from msnet.data import checks
-from msnet.data.class_files import ClassList, Entry, read_class_file
-from msnet.data.encoding import palettes_mean_colours, tally
-from msnet.data.formats import Layout, Pair, find_layout
-from msnet.data.formats.names import split_named
-from msnet.data.instances import require_classes_not_instances
-from msnet.data.known import reading_for, reads_colours
+from msnet.data.checks import samples as checks
+from msnet.data.classes.class_files import ClassList, ClassRow, read_class_file
+from msnet.data.classes.encoding import palettes_mean_colours, tally
+from msnet.data.classes.instances import require_classes_not_instances
+from msnet.data.classes.known import reading_for, reads_colours
+from msnet.data.classes.soft_edges import sharpen
+from msnet.data.classes.table import MAX_CLASSES, build_table
+from msnet.data.discovery.names import split_named
 from msnet.data.labels import rows_of
+from msnet.data.layout import Layout, Pair, find_layout
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, Problem, format_problems
+from msnet.data.reading.scan import Facts, in_threads, survey
 from msnet.data.sample import Sample, block_of
-from msnet.data.soft_edges import sharpen
-from msnet.data.survey import Facts, in_threads, survey
-from msnet.data.table import MAX_CLASSES, build_table
 from msnet.errors import DataError
 from msnet.images import Window
 from msnet.progress import note
@@ -40,7 +40,7 @@ class Dataset:
     problems: list[Problem]
     # Pairs found in each split, with those that were not read, are unusable, or were left out as copies.
     found: dict[str, int] = field(default_factory=dict)
-    lines: tuple[Entry, ...] = ()  # a class list that gives `classes`
+    lines: tuple[ClassRow, ...] = ()  # a class list that gives `classes`
 
     def split(self, name: str) -> tuple[Sample, ...]:
         """A split by its usual name or a folder's (such as val2017); "all" is every sample."""
@@ -127,7 +127,7 @@ def _settle_classes(
     classes: ClassTable | None,
     options: DataOptions,
     findings: Findings,
-) -> tuple[ClassTable, Reading | None, tuple[Entry, ...]]:
+) -> tuple[ClassTable, Reading | None, tuple[ClassRow, ...]]:
     """The class table, with this folder's own way into a model's table, or the lines of a new one."""
     facts = [fact for group in splits.values() for fact in group]
     if not facts:

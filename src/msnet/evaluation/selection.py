@@ -8,7 +8,7 @@ from pathlib import Path
 from msnet import store
 from msnet.classes import ClassTable
 from msnet.data import DataOptions, Dataset, Sample, open_dataset
-from msnet.data.formats.names import split_named
+from msnet.data.discovery.names import split_named
 from msnet.data.sample import block_digest, blocks_of
 from msnet.errors import DataError
 from msnet.images import Window
@@ -116,7 +116,7 @@ def _candidates(dataset: Dataset, history: "_History", split: str | None) -> tup
 class _History:
     """What a run's splits.json says that it has seen."""
 
-    def __init__(self, splits: dict[str, list[store.Entry]]) -> None:
+    def __init__(self, splits: dict[str, list[store.SeenImage]]) -> None:
         self.known = "train" in splits
         self.trained, self.held_out, self.tuned = (
             {entry.digest for entry in splits.get(name, ())} for name in ("train", "val", "tuning")

@@ -1,7 +1,7 @@
 """The run folder and its format."""
 
 from msnet.store.config import CONFIG, FORMAT_VERSION, RunConfig, parse_config, read_config, write_config
-from msnet.store.records import LOG, SPLITS, Entry, read_log, read_splits, write_split
+from msnet.store.records import LOG, SPLITS, SeenImage, read_log, read_splits, write_split
 from msnet.store.tensors import WEIGHTS, find_run, load_model, read_tensors, save_model, write_tensors
 
 __all__ = [
@@ -10,8 +10,8 @@ __all__ = [
     "LOG",
     "SPLITS",
     "WEIGHTS",
-    "Entry",
     "RunConfig",
+    "SeenImage",
     "find_run",
     "load_model",
     "parse_config",

@@ -13,7 +13,7 @@ SPLITS = "splits.json"
 LOG = "metrics.jsonl"
 
 
-class Entry(NamedTuple):
+class SeenImage(NamedTuple):
     """One image, or one block of a huge image. The digest finds it again after its folder has moved."""
 
     name: str
@@ -21,21 +21,21 @@ class Entry(NamedTuple):
     window: Window | None = None
 
 
-def read_splits(run: Path) -> dict[str, list[Entry]]:
+def read_splits(run: Path) -> dict[str, list[SeenImage]]:
     """The images of "train" and "val", of "init" (an earlier run's training) and of the CRF's "tuning"."""
     path = Path(run) / SPLITS
     if not path.is_file():
         return {}
     try:
         return {
-            split: [Entry(name, digest, window and Window(*window)) for name, digest, window in entries]
+            split: [SeenImage(name, digest, window and Window(*window)) for name, digest, window in entries]
             for split, entries in json.loads(path.read_bytes()).items()
         }
     except (ValueError, TypeError, AttributeError) as error:
         raise RunError(f"{path} is damaged ({error}). Copy the run folder again.") from None
 
 
-def write_split(run: Path, name: str, entries: Iterable[Entry]) -> None:
+def write_split(run: Path, name: str, entries: Iterable[SeenImage]) -> None:
     splits = read_splits(run) | {name: list(entries)}
     write_text(Path(run) / SPLITS, json.dumps(splits) + "\n")
 

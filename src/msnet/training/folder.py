@@ -94,7 +94,7 @@ def claim(out: Path, *, resume: bool) -> Iterator[None]:
                 shutil.rmtree(out)  # a refused run leaves nothing behind
 
 
-def begin(out: Path, source: dict[str, Any], splits: dict[str, list[store.Entry]]) -> None:
+def begin(out: Path, source: dict[str, Any], splits: dict[str, list[store.SeenImage]]) -> None:
     """Start the folder afresh."""
     write_text(out / SOURCE, json.dumps(source) + "\n")
     for name in (SCRATCH, _TENSORBOARD):

@@ -15,7 +15,7 @@ from msnet.models.weights import download_seconds
 from msnet.progress import note
 from msnet.schema import field_names, parse
 from msnet.settings import format_duration
-from msnet.store import Entry, RunConfig
+from msnet.store import RunConfig, SeenImage
 from msnet.training import folder
 from msnet.training.batches import Batches, choose_workers
 from msnet.training.folder import State
@@ -162,7 +162,7 @@ def _begin(request: Request, device: torch.device) -> tuple[SegmentationModel, R
         "fingerprints": splits.fingerprints(),
     }
     entries = {
-        name: [Entry(sample.name, sample.digest, sample.window) for sample in samples]
+        name: [SeenImage(sample.name, sample.digest, sample.window) for sample in samples]
         for name, samples in (("train", splits.train), ("val", splits.val))
     }
     if seen:

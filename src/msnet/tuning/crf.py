@@ -95,7 +95,7 @@ def tune_crf(
         tuning = Tuning(segmenter.classes, best, tried, searched, *tuner.measure(for_measuring, best))
 
     # The record first, and with earlier ones: a crash must not leave settings whose images are unknown.
-    seen = [store.Entry(sample.name, sample.digest, sample.window) for sample in searched]
+    seen = [store.SeenImage(sample.name, sample.digest, sample.window) for sample in searched]
     store.write_split(folder, "tuning", dict.fromkeys([*store.read_splits(folder).get("tuning", ()), *seen]))
     store.write_config(folder, replace(store.read_config(folder), crf=asdict(tuning.stored)))
     return tuning

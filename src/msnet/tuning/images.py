@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msnet.classes import ClassTable
 from msnet.data import DataOptions, Sample
-from msnet.data.duplicates import SAME, augmented_names, groups_of, look_alikes, same_pixels
 from msnet.data.sample import blocks_of
+from msnet.data.splitting.duplicates import SAME, augmented_names, groups_of, look_alikes, same_pixels
 from msnet.errors import DataError
 from msnet.evaluation import select_samples
 from msnet.images import Window

@@ -3,9 +3,9 @@
 import re
 
 from msnet.classes import parse_colour
-from msnet.data.class_files import ClassList, Entry, read_class_file
-from msnet.data.formats.pairing import add_unlabelled, pair_up
-from msnet.data.formats.tree import Layout, Tree
+from msnet.data.classes.class_files import ClassList, ClassRow, read_class_file
+from msnet.data.discovery.pairing import add_unlabelled, pair_up
+from msnet.data.discovery.tree import Layout, Tree
 from msnet.data.labels import MaskFile
 
 _EVALUATED = {
@@ -30,10 +30,10 @@ _EVALUATED = {
     33: ("bicycle", "#770b20"),
 }
 _RAW_IDS = (
-    *(Entry(name, value, parse_colour(colour)) for value, (name, colour) in _EVALUATED.items()),
-    *(Entry(f"class {value}", value, ignore=True) for value in range(34) if value not in _EVALUATED),
+    *(ClassRow(name, value, parse_colour(colour)) for value, (name, colour) in _EVALUATED.items()),
+    *(ClassRow(f"class {value}", value, ignore=True) for value in range(34) if value not in _EVALUATED),
 )
-_TRAIN_IDS = tuple(Entry(name, row, parse_colour(c)) for row, (name, c) in enumerate(_EVALUATED.values()))
+_TRAIN_IDS = tuple(ClassRow(name, row, parse_colour(c)) for row, (name, c) in enumerate(_EVALUATED.values()))
 _MASKS = {"_gtfine_labelids": _RAW_IDS, "_gtfine_labeltrainids": _TRAIN_IDS, "_gtcoarse_labelids": _RAW_IDS}
 # The official test cities. Their masks hold placeholders, as the true labels are withheld.
 _WITHHELD = re.compile(r"(berlin|bielefeld|bonn|leverkusen|mainz|munich)_\d{6}_\d{6}_")

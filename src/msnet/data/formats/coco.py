@@ -17,12 +17,12 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as rle
 
-from msnet.data.class_files import ClassList, Entry, clean_name
+from msnet.data.classes.class_files import ClassList, ClassRow, clean_name
+from msnet.data.discovery.names import meaning
+from msnet.data.discovery.pairing import add_unlabelled
+from msnet.data.discovery.split_lists import Index
+from msnet.data.discovery.tree import Layout, Pair, Tree, by_folder, mentions
 from msnet.data.formats.canvas import Canvas, area_of, points_in
-from msnet.data.formats.lists import Index
-from msnet.data.formats.names import meaning
-from msnet.data.formats.pairing import add_unlabelled
-from msnet.data.formats.tree import Layout, Pair, Tree, by_folder, mentions
 from msnet.data.labels import Raw, Size, require_size
 from msnet.errors import DataError
 from msnet.images import Window
@@ -158,7 +158,7 @@ def find(tree: Tree) -> Layout | None:
     # A file for the whole set gives way to the files for its splits.
     files = [contents for contents in files if contents.split] or files
     images = tree.photos_for([contents.path for contents in files])
-    index, owners, entries = Index(images), dict[tuple[Path, str | None], Path](), dict[str, Entry]()
+    index, owners, entries = Index(images), dict[tuple[Path, str | None], Path](), dict[str, ClassRow]()
     for contents in files:
         try:
             _add_pairs(tree, layout, contents, _names(contents, entries), index, owners)
@@ -184,7 +184,7 @@ def _json_files(tree: Tree) -> Iterator[Path]:
                     yield file
 
 
-def _names(contents: _Contents, entries: dict[str, Entry]) -> dict[str, str]:
+def _names(contents: _Contents, entries: dict[str, ClassRow]) -> dict[str, str]:
     """Each category's name by its id. Classes are matched by name, since ids may differ between files."""
     names = {_id(category["id"]): clean_name(str(category["name"])) for category in contents.categories}
     if unknown := contents.used - set(names):
@@ -195,7 +195,7 @@ def _names(contents: _Contents, entries: dict[str, Entry]) -> dict[str, str]:
             continue  # Roboflow lists the project itself as category 0
         taken = {entry.value for entry in entries.values() if entry.value is not None}
         entries.setdefault(
-            name.casefold(), Entry(name, max(taken) + 1 if int(number) in taken else int(number))
+            name.casefold(), ClassRow(name, max(taken) + 1 if int(number) in taken else int(number))
         )
     return names
 

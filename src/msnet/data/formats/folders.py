@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from msnet.data.formats.names import stem_meaning, words
-from msnet.data.formats.pairing import Matcher, add_unlabelled, bare_stem, pair_up, plain_stem
-from msnet.data.formats.tree import PICTURE_SUFFIXES, Layout, Tree, by_folder
+from msnet.data.discovery.names import stem_meaning, words
+from msnet.data.discovery.pairing import Matcher, add_unlabelled, bare_stem, pair_up, plain_stem
+from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, by_folder
 from msnet.data.labels import MaskFile
 
 # Of two files with one name, the later type here is the mask.

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from msnet.data.class_files import clean_name, read_structured
+from msnet.data.classes.class_files import clean_name, read_structured
+from msnet.data.discovery.pairing import Matcher, add_unlabelled, pair_up
+from msnet.data.discovery.tree import Layout, Tree, by_folder, mentions
 from msnet.data.formats.canvas import Canvas, points_in
-from msnet.data.formats.pairing import Matcher, add_unlabelled, pair_up
-from msnet.data.formats.tree import Layout, Tree, by_folder, mentions
 from msnet.data.labels import Raw, Size, require_size
 from msnet.errors import DataError
 from msnet.images import Window

@@ -1,9 +1,9 @@
 """PASCAL-Context: VOC 2010's images and lists, and label maps with 459 ids, of which 59 are the classes."""
 
-from msnet.data.class_files import ClassList, Entry
+from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.discovery.tree import Layout, Pair, Tree, with_suffix
 from msnet.data.formats import voc
 from msnet.data.formats.matlab import MatFile
-from msnet.data.formats.tree import Layout, Pair, Tree, with_suffix
 
 # The usual 59 names, with their ids among the 459 (where diningtable is "table", bedcloth "bedclothes"
 # and clothes "cloth").
@@ -18,7 +18,9 @@ track=415 tree=420 truck=424 wall=440 water=445 window=454 wood=458
 _NAMES = {int(value): name for name, value in (item.split("=") for item in _IDS.split())}
 CLASSES = ClassList(
     "PASCAL-Context's classes",
-    tuple(Entry(_NAMES.get(value, "background"), value, ignore=value not in _NAMES) for value in range(460)),
+    tuple(
+        ClassRow(_NAMES.get(value, "background"), value, ignore=value not in _NAMES) for value in range(460)
+    ),
 )
 
 

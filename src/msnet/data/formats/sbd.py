@@ -1,8 +1,8 @@
 """VOC with the Semantic Boundaries Dataset, split as in the FCN paper and the MSNet paper."""
 
+from msnet.data.discovery.tree import Layout, Pair, Tree, with_suffix
 from msnet.data.formats import voc
 from msnet.data.formats.matlab import MatFile
-from msnet.data.formats.tree import Layout, Pair, Tree, with_suffix
 
 
 def find(tree: Tree) -> Layout | None:

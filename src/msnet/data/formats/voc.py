@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from msnet.data.class_files import ClassList, Entry
-from msnet.data.formats.lists import read_list
-from msnet.data.formats.names import meaning
-from msnet.data.formats.pairing import plain_stem
-from msnet.data.formats.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, with_suffix
+from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.discovery.names import meaning
+from msnet.data.discovery.pairing import plain_stem
+from msnet.data.discovery.split_lists import read_list
+from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, with_suffix
 from msnet.data.labels import MaskFile
 
 _NAMES = (
@@ -15,7 +15,7 @@ _NAMES = (
     "person pottedplant sheep sofa train tvmonitor"
 )
 CLASSES = ClassList(
-    "PASCAL VOC's classes", tuple(Entry(name, value) for value, name in enumerate(_NAMES.split()))
+    "PASCAL VOC's classes", tuple(ClassRow(name, value) for value, name in enumerate(_NAMES.split()))
 )
 _ID = re.compile(r"20(0[7-9]|1[0-2])_\d{6}")  # the challenge's own images; anybody may borrow the layout
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from msnet.data.class_files import read_text
+from msnet.data.classes.class_files import read_text
+from msnet.data.discovery.pairing import Matcher, add_unlabelled, pair_up
+from msnet.data.discovery.tree import Layout, Tree
 from msnet.data.formats.canvas import Canvas, area_of
-from msnet.data.formats.pairing import Matcher, add_unlabelled, pair_up
-from msnet.data.formats.tree import Layout, Tree
 from msnet.data.labels import Raw, Size
 from msnet.errors import DataError
 from msnet.images import Window

@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from msnet.data.class_files import ClassList
-from msnet.data.formats.names import Role, is_aside, meaning
+from msnet.data.classes.class_files import ClassList
+from msnet.data.discovery.names import Role, is_aside, meaning
 from msnet.data.labels import LabelSource
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings

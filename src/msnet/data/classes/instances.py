@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from msnet.data.encoding import Tally
+from msnet.data.classes.encoding import KeyCounts
 from msnet.data.labels import keys_of
-from msnet.data.survey import Facts
+from msnet.data.reading.scan import Facts
 from msnet.errors import DataError
 
 
-def require_classes_not_instances(facts: Sequence[Facts], total: Tally) -> None:
+def require_classes_not_instances(facts: Sequence[Facts], total: KeyCounts) -> None:
     """Raise DataError where the masks number objects, which shows in ids that each cover one blob."""
     masks = [fact for fact in facts if len(fact.census) == 1 and fact.census[0].kind != "drawn"]
     sets = [{key for key in fact.census[0].keys(total.by_colour) if key not in (0, 255)} for fact in masks]

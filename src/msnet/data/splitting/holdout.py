@@ -8,8 +8,8 @@ from itertools import chain, pairwise
 from pathlib import PurePosixPath
 
 from msnet.classes import ClassTable
-from msnet.data.duplicates import ALIKE, SAME, augmented_names, groups_of, look_alikes, same_pixels
 from msnet.data.sample import Sample, blocks_of
+from msnet.data.splitting.duplicates import ALIKE, SAME, augmented_names, groups_of, look_alikes, same_pixels
 from msnet.images import Window
 
 _ENOUGH = 5  # subfolders, or pictures, for whole ones to be held out

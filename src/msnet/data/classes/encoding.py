@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from msnet.classes import Colour, Key, describe
-from msnet.data.survey import Facts
+from msnet.data.reading.scan import Facts
 
 
 @dataclass
-class Tally:
+class KeyCounts:
     """The keys of a whole data set."""
 
     by_colour: bool = False  # palettes are read for their colours
@@ -35,9 +35,9 @@ class Tally:
         return self.solid[key] >= 0.25 * self.pixels[key]
 
 
-def tally(facts: Iterable[Facts], by_colour: bool, *, colours: bool = False) -> Tally:
+def tally(facts: Iterable[Facts], by_colour: bool, *, colours: bool = False) -> KeyCounts:
     """Add up the masks. Greys count as values, unless `colours` is set or other masks have true colours."""
-    total, facts = Tally(by_colour), list(facts)
+    total, facts = KeyCounts(by_colour), list(facts)
     colours = colours or any(
         isinstance(key, tuple) and len(set(key)) > 1
         for fact in facts
@@ -101,7 +101,7 @@ def palettes_mean_colours(facts: Sequence[Facts], declared_values: Collection[in
     return not (set(colours) - {255} <= set(declared_values) and len(uses) > len(declared_values) + 1)
 
 
-def where_found(total: Tally, key: Key) -> str:
+def where_found(total: KeyCounts, key: Key) -> str:
     """For a message: "11 (in a.png, b.png and 7 more files)"."""
     files = total.examples[key]
     more = f" and {total.files[key] - len(files)} more files" if total.files[key] > len(files) else ""

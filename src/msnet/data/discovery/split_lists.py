@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from msnet.data.class_files import read_text
-from msnet.data.formats.names import meaning
-from msnet.data.formats.tree import PICTURE_SUFFIXES, Layout, Tree, with_suffix
+from msnet.data.classes.class_files import read_text
+from msnet.data.discovery.names import meaning
+from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, with_suffix
 
 
 def read_list(path: Path) -> list[str]:

@@ -37,7 +37,7 @@ _PUNCTUATION = " \t,;:=|\"'"
 
 
 @dataclass(frozen=True)
-class Entry:
+class ClassRow:
     """One line of a class list. Lines with one name are one class."""
 
     name: str
@@ -50,7 +50,7 @@ class Entry:
 @dataclass(frozen=True)
 class ClassList:
     source: str  # for messages: a file, or a data set's name
-    entries: tuple[Entry, ...]
+    entries: tuple[ClassRow, ...]
 
     def numbered(self, first: int = 0) -> "ClassList":
         """A list without values, with each line's position as its value. LabelMe's `__ignore__` is 255."""
@@ -97,11 +97,11 @@ def read_class_file(path: Path) -> ClassList:
         raise DataError(f"{path} is not a usable class list: {error}.") from None
 
 
-def checked(source: str, entries: Sequence[Entry]) -> ClassList:
+def checked(source: str, entries: Sequence[ClassRow]) -> ClassList:
     """Raises ValueError where the entries contradict each other."""
     if not entries:
         raise ValueError("it names no class. Give one name a line, or a CSV with the columns value and name")
-    owners: dict[int | Colour, Entry] = {}
+    owners: dict[int | Colour, ClassRow] = {}
     for entry in entries:
         key = entry.value if entry.value is not None else entry.colour
         if key is not None and (other := owners.setdefault(key, entry)).name != entry.name:
@@ -112,7 +112,7 @@ def checked(source: str, entries: Sequence[Entry]) -> ClassList:
     return ClassList(source, tuple(entries))
 
 
-def entries_in(data: Any) -> list[Entry]:
+def entries_in(data: Any) -> list[ClassRow]:
     """The classes in parsed JSON or YAML: a list of names or records, or a mapping in either direction."""
     if isinstance(data, Mapping):
         for holder, inner in data.items():
@@ -122,13 +122,13 @@ def entries_in(data: Any) -> list[Entry]:
         return [entry for key, item in data.items() for entry in _mapped(str(key), item)]
     if not isinstance(data, list):
         return []
-    return [_record(item) if isinstance(item, Mapping) else Entry(_name(item)) for item in data]
+    return [_record(item) if isinstance(item, Mapping) else ClassRow(_name(item)) for item in data]
 
 
-def _mapped(key: str, item: Any) -> list[Entry]:
+def _mapped(key: str, item: Any) -> list[ClassRow]:
     if _is_number(key):
         if not isinstance(item, Mapping):
-            return [Entry(_name(item), _number(key))]
+            return [ClassRow(_name(item), _number(key))]
         entry = _record({**item, "value": key})
         merged = item.get("labels") or item.get("values") or [key]  # lightly-train: ids or colours to merge
         colours = [_colour(part) for part in merged if isinstance(part, list)]
@@ -138,16 +138,20 @@ def _mapped(key: str, item: Any) -> list[Entry]:
         return [replace(entry, value=value) for value in values]
     if isinstance(item, Mapping):
         return [_record({"name": key, **item})]
-    return [Entry(_name(key), _number(item)) if _is_number(item) else Entry(_name(key), colour=_colour(item))]
+    return [
+        ClassRow(_name(key), _number(item))
+        if _is_number(item)
+        else ClassRow(_name(key), colour=_colour(item))
+    ]
 
 
-def _record(cells: Mapping[Any, Any]) -> Entry:
+def _record(cells: Mapping[Any, Any]) -> ClassRow:
     filled = {heading: cell for heading, cell in cells.items() if cell is not None and str(cell).strip()}
     headings = list(filled)
     return _entry({field: filled[headings[at]] for field, at in _columns(headings).items()})
 
 
-def _entry(fields: Mapping[str, Any]) -> Entry:
+def _entry(fields: Mapping[str, Any]) -> ClassRow:
     colour = _colour(fields["colour"]) if "colour" in fields else None
     if {"red", "green", "blue"} & set(fields):
         colour = _colour([fields.get(band, "") for band in ("red", "green", "blue")])
@@ -158,7 +162,9 @@ def _entry(fields: Mapping[str, Any]) -> Entry:
     drawn_as = _name(fields["drawn_as"]) if "drawn_as" in fields else None
     if "name" not in fields and mark not in _YES:
         raise ValueError(f"the line with {', '.join(map(str, fields.values())) or 'no class'} has no name")
-    return Entry(_name(fields.get("name", "ignore")), value, colour, mark in _YES if mark else None, drawn_as)
+    return ClassRow(
+        _name(fields.get("name", "ignore")), value, colour, mark in _YES if mark else None, drawn_as
+    )
 
 
 def _columns(headings: Iterable[Any]) -> dict[str, int]:
@@ -170,7 +176,7 @@ def _columns(headings: Iterable[Any]) -> dict[str, int]:
     return {field: places[0] for field, places in found.items() if places}
 
 
-def _table_entries(lines: Sequence[str]) -> list[Entry]:
+def _table_entries(lines: Sequence[str]) -> list[ClassRow]:
     """The rows of a table with a header, which may lie below a title. None of them if it has no header."""
     headers = []
     for at, line in enumerate(lines[:20]):
@@ -194,7 +200,7 @@ def _table_entries(lines: Sequence[str]) -> list[Entry]:
     return _rows_entries(header, kept, delimiter)
 
 
-def _rows_entries(header: list[str], rows: list[list[str]], delimiter: str) -> list[Entry]:
+def _rows_entries(header: list[str], rows: list[list[str]], delimiter: str) -> list[ClassRow]:
     columns, width = _columns(header), len(header)
     for row in rows:
         if any(cell.strip() for cell in row[width:]):
@@ -214,7 +220,7 @@ def _rows_entries(header: list[str], rows: list[list[str]], delimiter: str) -> l
     return [_entry({field: row[at] for field, at in columns.items() if row[at]}) for row in cells]
 
 
-def _line_entries(lines: Sequence[str]) -> list[Entry]:
+def _line_entries(lines: Sequence[str]) -> list[ClassRow]:
     """Lines with no header: names alone, or each with a value, a colour or both, in any order."""
     lines = [line for line in lines if not _is_comment(line)]
     if lines and _columns(lines[:1]).keys() == {"name"}:
@@ -234,8 +240,8 @@ def _line_entries(lines: Sequence[str]) -> list[Entry]:
                 raise ValueError(f"of the lines {line!r} and {lines[-1]!r}, only one has a colour")
         return entries[first:]
     if len(lines) == 1:
-        return [Entry(_name(name)) for name in re.split("[,;\t]", lines[0]) if name.strip()]
-    return [Entry(_name(line.strip(_PUNCTUATION))) for line in lines]
+        return [ClassRow(_name(name)) for name in re.split("[,;\t]", lines[0]) if name.strip()]
+    return [ClassRow(_name(line.strip(_PUNCTUATION))) for line in lines]
 
 
 def _lacks_names(lines: Sequence[str]) -> bool:
@@ -246,10 +252,10 @@ def _lacks_names(lines: Sequence[str]) -> bool:
     return numeric and (bool(_columns(plain[:1])) or not all(map(str.isdecimal, rows)))
 
 
-def _line_entry(line: str) -> Entry:
+def _line_entry(line: str) -> ClassRow:
     line, colour, value = line.replace('"', "").strip(_PUNCTUATION), None, None
     if match := re.fullmatch(r"(\d+\s+\d+\s+\d+)\s+(\d+)", line):  # CVAT's "r g b name", named by a number
-        return Entry(match[2], colour=_colour(match[1]))
+        return ClassRow(match[2], colour=_colour(match[1]))
     if match := re.search(_COLOUR, line):
         colour = _colour(match[0])
         before, after = line[: match.start()].rstrip("(["), line[match.end() :].lstrip(")]")
@@ -260,7 +266,7 @@ def _line_entry(line: str) -> Entry:
                      rf"(?P<value>{_WHOLE_NUMBER})", line)
     ):  # fmt: skip
         line, value = match["name"], _number(match["value"])
-    return Entry(_name(line.strip(_PUNCTUATION)), value, colour)
+    return ClassRow(_name(line.strip(_PUNCTUATION)), value, colour)
 
 
 def _heading(text: Any) -> str:

@@ -7,12 +7,12 @@ from itertools import chain
 from pathlib import Path
 
 from msnet.classes import ClassTable
-from msnet.data.duplicates import SAME, groups_of, look_alikes, same_pixels
-from msnet.data.formats.names import meaning
+from msnet.data.discovery.names import meaning
 from msnet.data.labels import MaskFile
 from msnet.data.problems import TWO_SPLITS, Findings, listing
+from msnet.data.reading.scan import Facts
 from msnet.data.sample import Sample
-from msnet.data.survey import Facts
+from msnet.data.splitting.duplicates import SAME, groups_of, look_alikes, same_pixels
 
 _MOST_COPIES = 8
 

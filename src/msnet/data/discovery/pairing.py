@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from msnet.data.formats.names import ASIDE, stem_meaning, words
-from msnet.data.formats.tree import Layout, Pair, Tree, by_folder
+from msnet.data.discovery.names import ASIDE, stem_meaning, words
+from msnet.data.discovery.tree import Layout, Pair, Tree, by_folder
 from msnet.data.labels import LabelSource
 from msnet.data.problems import Findings
 

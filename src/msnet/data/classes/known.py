@@ -5,10 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from msnet.classes import IGNORE, ClassTable, Key, Reading, describe, fold
-from msnet.data.class_files import ClassList, Entry
-from msnet.data.encoding import Tally, palettes_mean_colours, where_found
-from msnet.data.labels import BACKGROUND, rows_of
-from msnet.data.matching import (
+from msnet.data.classes.assignment import (
     ignored_beside_ids,
     is_background,
     is_void,
@@ -17,10 +14,13 @@ from msnet.data.matching import (
     near_colour,
     placeholder,
 )
+from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.encoding import KeyCounts, palettes_mean_colours, where_found
+from msnet.data.classes.soft_edges import BLUR
+from msnet.data.labels import BACKGROUND, rows_of
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, listing
-from msnet.data.soft_edges import BLUR
-from msnet.data.survey import Facts
+from msnet.data.reading.scan import Facts
 
 
 def reads_colours(classes: ClassTable, facts: Sequence[Facts], declared_values: Sequence[int]) -> bool:
@@ -41,7 +41,11 @@ def reads_colours(classes: ClassTable, facts: Sequence[Facts], declared_values: 
 
 
 def reading_for(
-    classes: ClassTable, total: Tally, declared: ClassList | None, options: DataOptions, findings: Findings
+    classes: ClassTable,
+    total: KeyCounts,
+    declared: ClassList | None,
+    options: DataOptions,
+    findings: Findings,
 ) -> Reading:
     """This folder's keys as rows of `classes`. A name in its class list counts for more than an id."""
     stored = replace(classes.reading, by_colour=classes.reading.by_colour and total.by_colour)
@@ -68,9 +72,11 @@ def reading_for(
             elif row is not None and row != IGNORE and not _may_be(entry.name, key, classes.names[row]):
                 row = None
         known = (
-            Entry(classes.names[row], colour=classes.palette[row]) if row is not None and row >= 0 else None
+            ClassRow(classes.names[row], colour=classes.palette[row])
+            if row is not None and row >= 0
+            else None
         )
-        hits = {t for t in tokens for e in (entry or Entry(""), known) if e and means(t, key, e)}
+        hits = {t for t in tokens for e in (entry or ClassRow(""), known) if e and means(t, key, e)}
         if hits:
             row = IGNORE
             used |= hits
@@ -86,7 +92,7 @@ def reading_for(
     for token in tokens:
         is_name = isinstance(token, str) and not token.removeprefix("-").isdecimal()
         is_name |= classes.reading.by_colour and token != 255  # colour classes have no values of their own
-        if is_name and token not in used and not any(means(token, k, Entry("")) for k in stored.rows):
+        if is_name and token not in used and not any(means(token, k, ClassRow("")) for k in stored.rows):
             message = f"--ignore {token} is no class of this data or of the model ({listing(classes.names)})."
             findings.fail("unknown option value", Path(), message)
     if set(total.levels) == {0, 255} and rows[255] == IGNORE:
@@ -100,7 +106,7 @@ def reading_for(
 
 
 def _is_remembered(token: int | str, classes: ClassTable) -> bool:
-    return any(means(token, key, Entry("")) for key, row in classes.reading.rows.items() if row == IGNORE)
+    return any(means(token, key, ClassRow("")) for key, row in classes.reading.rows.items() if row == IGNORE)
 
 
 def _may_be(name: str, key: Key, models_name: str) -> bool:
@@ -109,7 +115,7 @@ def _may_be(name: str, key: Key, models_name: str) -> bool:
     return placeholder(key) in (name, models_name) or all(vague) or isinstance(key, str)
 
 
-def _is_the_models_list(declared: ClassList, classes: ClassTable, total: Tally) -> bool:
+def _is_the_models_list(declared: ClassList, classes: ClassTable, total: KeyCounts) -> bool:
     """Whether a list of names alone is the one the model trained on, so that no new numbering is guessed."""
     stored = classes.reading
     if any(entry.value is not None or entry.colour for entry in declared.entries) or total.drawn:
@@ -121,7 +127,7 @@ def _is_the_models_list(declared: ClassList, classes: ClassTable, total: Tally) 
 
 
 def _row_by_key(
-    key: Key, classes: ClassTable, stored: Reading, total: Tally, options: DataOptions
+    key: Key, classes: ClassTable, stored: Reading, total: KeyCounts, options: DataOptions
 ) -> int | None:
     if key is None and options.undrawn == "ignore":
         return IGNORE

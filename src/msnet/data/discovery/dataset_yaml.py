@@ -7,10 +7,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from msnet.data.class_files import ClassList, Entry, checked, entries_in, read_structured, read_text
-from msnet.data.formats.lists import Index, assign_splits, read_list
-from msnet.data.formats.names import meaning
-from msnet.data.formats.tree import Layout, Tree, with_suffix
+from msnet.data.classes.class_files import (
+    ClassList,
+    ClassRow,
+    checked,
+    entries_in,
+    read_structured,
+    read_text,
+)
+from msnet.data.discovery.names import meaning
+from msnet.data.discovery.split_lists import Index, assign_splits, read_list
+from msnet.data.discovery.tree import Layout, Tree, with_suffix
 from msnet.errors import DataError
 
 
@@ -110,7 +117,7 @@ def _mapped(classes: ClassList, mapping: Mapping[str, str] | None) -> ClassList:
         return classes
     by_id = {str(entry.value): entry for entry in classes.entries}
     entries = [
-        Entry("ignore", int(value), ignore=True)
+        ClassRow("ignore", int(value), ignore=True)
         if to in ("ignore_label", "255")
         else replace(by_id[to], value=int(value))
         for value, to in mapping.items()

@@ -8,8 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from msnet.classes import Colour, Key, describe, fold, parse_colour
-from msnet.data.class_files import ClassList, Entry
-from msnet.data.encoding import Tally
+from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.encoding import KeyCounts
 from msnet.data.labels import BACKGROUND
 from msnet.data.problems import Findings, listing
 
@@ -32,7 +32,7 @@ def placeholder(key: Key) -> str:
     return f"class {key}" if isinstance(key, int) else describe(key)
 
 
-def means(token: Token, key: Key, entry: Entry) -> bool:
+def means(token: Token, key: Key, entry: ClassRow) -> bool:
     """Whether an option's value refers to this key."""
     if isinstance(token, str) and (colour := parse_colour(token)):
         grey = colour[0] if len(set(colour)) == 1 else None
@@ -69,8 +69,8 @@ def ignored_beside_ids(key: Key, keys: Collection[Key]) -> bool:
 
 
 def match(
-    declared: ClassList, total: Tally, ignore: Sequence[Token], findings: Findings
-) -> tuple[dict[Key, Entry], bool]:
+    declared: ClassList, total: KeyCounts, ignore: Sequence[Token], findings: Findings
+) -> tuple[dict[Key, ClassRow], bool]:
     """Each key's line, for keys that no label uses too; and whether the list fits, so that it is binding."""
     if any(isinstance(key, str) and key != BACKGROUND for key in total.pixels):
         return _match_names(declared), True
@@ -91,17 +91,19 @@ def renamed_by_id(given: ClassList, own: ClassList) -> ClassList:
     return replace(given, entries=tuple(entries))
 
 
-def _match_names(declared: ClassList) -> dict[Key, Entry]:
+def _match_names(declared: ClassList) -> dict[Key, ClassRow]:
     has_background = any(is_background(entry.name) for entry in declared.entries)
     return {fold(e.drawn_as or e.name): e for e in declared.numbered(0 if has_background else 1).entries}
 
 
-def _match_colours(declared: ClassList, total: Tally, findings: Findings) -> tuple[dict[Key, Entry], bool]:
+def _match_colours(
+    declared: ClassList, total: KeyCounts, findings: Findings
+) -> tuple[dict[Key, ClassRow], bool]:
     by_colour = {entry.colour: entry for entry in declared.entries if entry.colour}
     by_grey = {(e.value,) * 3: e for e in declared.entries if e.value is not None and e.colour}
     found = sorted(key for key in total.pixels if isinstance(key, tuple))
     nearby = {key: near_colour(key, by_colour) for key in found}
-    matched: dict[Key, Entry] = {key: by_colour[near] for key, near in nearby.items() if near}
+    matched: dict[Key, ClassRow] = {key: by_colour[near] for key, near in nearby.items() if near}
     matched |= {key: by_grey[key] for key in found if is_dark_grey(key) and key in by_grey}
     telling = [key for key in found if key != (0, 0, 0)]  # black is in every list
     if 2 * sum(key in matched for key in telling) < len(telling):
@@ -117,7 +119,7 @@ def _match_colours(declared: ClassList, total: Tally, findings: Findings) -> tup
         return matched, False
     if off := [key for key, near in nearby.items() if near and near != key]:
         findings.decide(f"{listing(off)} are slightly off in {declared.source}, and take the nearest line.")
-    ordered: dict[Key, Entry] = {}
+    ordered: dict[Key, ClassRow] = {}
     for entry in declared.entries:
         ordered |= {key: entry for key in matched if matched[key] is entry}
         if entry.colour or entry.drawn_as == describe(None):
@@ -126,13 +128,13 @@ def _match_colours(declared: ClassList, total: Tally, findings: Findings) -> tup
 
 
 def _match_values(
-    declared: ClassList, total: Tally, ignore: Sequence[Token], findings: Findings
-) -> dict[Key, Entry]:
+    declared: ClassList, total: KeyCounts, ignore: Sequence[Token], findings: Findings
+) -> dict[Key, ClassRow]:
     found = sorted(key for key in total.pixels if isinstance(key, int))
     entries, source = declared.entries, declared.source
     if all(entry.value is None for entry in entries):
         entries = _by_shown_colour(entries, found, total) or _by_position(declared, total, ignore, findings)
-    matched: dict[Key, Entry] = {e.value: e for e in entries if e.value is not None}
+    matched: dict[Key, ClassRow] = {e.value: e for e in entries if e.value is not None}
     white = max(found, default=0)
     if white in (255, 65535) and set(found) <= {0, white} and set(matched) in ({0, 1}, {1}):
         matched[white] = replace(matched.pop(1), value=white)
@@ -140,10 +142,12 @@ def _match_values(
     return matched
 
 
-def _by_shown_colour(entries: Sequence[Entry], found: Sequence[int], total: Tally) -> tuple[Entry, ...]:
+def _by_shown_colour(
+    entries: Sequence[ClassRow], found: Sequence[int], total: KeyCounts
+) -> tuple[ClassRow, ...]:
     """Values for a list of colours, where the masks' palette or greys show those colours."""
     by_colour = {entry.colour: entry for entry in entries if entry.colour}
-    values: dict[Entry, int] = {}
+    values: dict[ClassRow, int] = {}
     for value in found:
         if near := near_colour(total.palette.get(value, (value, value, value)), by_colour):
             values.setdefault(by_colour[near], value)
@@ -155,15 +159,15 @@ def _by_shown_colour(entries: Sequence[Entry], found: Sequence[int], total: Tall
 
 
 def _by_position(
-    declared: ClassList, total: Tally, ignore: Sequence[Token], findings: Findings
-) -> tuple[Entry, ...]:
+    declared: ClassList, total: KeyCounts, ignore: Sequence[Token], findings: Findings
+) -> tuple[ClassRow, ...]:
     """Values for a list of names alone: from 0, unless the masks show that it must be otherwise."""
     entries = [entry for entry in declared.entries if entry.name != "__ignore__"]
     found = sorted(key for key in total.pixels if isinstance(key, int))
     kept = [
         value
         for value in found
-        if not ignored_beside_ids(value, found) and not any(means(t, value, Entry("")) for t in ignore)
+        if not ignored_beside_ids(value, found) and not any(means(t, value, ClassRow("")) for t in ignore)
     ]
     count = len(entries)
     if total.drawn or not kept:

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from msnet.data.survey import THUMBNAIL_SIDE
+from msnet.data.reading.scan import THUMBNAIL_SIDE
 
 # Correlations of two thumbnails: a copy saved again or resized, and one with its brightness changed too.
 SAME, ALIKE = 0.998, 0.99

@@ -6,10 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from msnet.classes import IGNORE, ClassTable, Colour, Key, Reading, default_colour, describe, fold
-from msnet.data.class_files import ClassList, Entry
-from msnet.data.encoding import Tally, where_found
-from msnet.data.labels import BACKGROUND
-from msnet.data.matching import (
+from msnet.data.classes.assignment import (
     ignored_beside_ids,
     is_background,
     is_dark_grey,
@@ -19,6 +16,9 @@ from msnet.data.matching import (
     placeholder,
     renamed_by_id,
 )
+from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.encoding import KeyCounts, where_found
+from msnet.data.labels import BACKGROUND
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, listing
 
@@ -28,13 +28,13 @@ _NOTHING = (None, BACKGROUND)  # the keys of undrawn pixels and of clean photos
 
 
 def build_table(
-    total: Tally,
+    total: KeyCounts,
     pixels: Counter[Key],
     declared: ClassList | None,
     own: ClassList | None,
     options: DataOptions,
     findings: Findings,
-) -> tuple[ClassTable, tuple[Entry, ...]]:
+) -> tuple[ClassTable, tuple[ClassRow, ...]]:
     """The table, and a class list that gives the same one again.
 
     `pixels` counts keys outside the test split. `own` is the folder's list, where the user gave another.
@@ -65,7 +65,7 @@ def build_table(
     return table, tuple(_as_list(lines, table))
 
 
-def _as_list(lines: dict[Key, Entry], table: ClassTable) -> Iterator[Entry]:
+def _as_list(lines: dict[Key, ClassRow], table: ClassTable) -> Iterator[ClassRow]:
     in_colour = any(isinstance(key, tuple) for key in lines)
     shared = {id(entry) for key, entry in lines.items() if key not in _NOTHING}
     for key, entry in sorted(lines.items(), key=lambda line: 0 if in_colour else line[1].value or 0):
@@ -83,20 +83,20 @@ def _as_list(lines: dict[Key, Entry], table: ClassTable) -> Iterator[Entry]:
             if key is None
             else None
         )
-        yield Entry(entry.name, None if in_colour else entry.value, colour, ignore, label)
+        yield ClassRow(entry.name, None if in_colour else entry.value, colour, ignore, label)
 
 
-def _unlisted(total: Tally, lines: dict[Key, Entry], findings: Findings) -> dict[Key, Entry]:
+def _unlisted(total: KeyCounts, lines: dict[Key, ClassRow], findings: Findings) -> dict[Key, ClassRow]:
     """A line for each key that has none."""
-    found: dict[Key, Entry] = {}
+    found: dict[Key, ClassRow] = {}
     free = max((e.value for e in lines.values() if e.value and e.value != 255), default=0) + 1
     for key in sorted((k for k in total.pixels if k not in _NOTHING), key=lambda k: (str(type(k)), k)):
         if not isinstance(key, str):
             if key not in lines:
-                found[key] = Entry(placeholder(key), key if isinstance(key, int) else None)
+                found[key] = ClassRow(placeholder(key), key if isinstance(key, int) else None)
         elif fold(key) not in lines and fold(key) not in found:
             special = 255 if key == "__ignore__" else 0 if is_background(key) and not lines else None
-            found[fold(key)] = Entry(key, free if special is None else special)
+            found[fold(key)] = ClassRow(key, free if special is None else special)
             free += special is None
     everything = lines | found
     if set(total.levels) == {0, 1, 255} and 255 in found and not total.one_and_255 and len(everything) == 3:
@@ -106,9 +106,9 @@ def _unlisted(total: Tally, lines: dict[Key, Entry], findings: Findings) -> dict
 
 
 def _ignored(
-    lines: dict[Key, Entry],
+    lines: dict[Key, ClassRow],
     listed: set[Key],
-    total: Tally,
+    total: KeyCounts,
     pixels: Counter[Key],
     options: DataOptions,
     findings: Findings,
@@ -121,7 +121,7 @@ def _ignored(
             if isinstance(token, int) and (token == 255 or not any(isinstance(k, tuple) for k in lines)):
                 findings.decide(f"{flag} {token}: no mask holds that value.")
                 if flag == "--ignore" and all(isinstance(key, int) for key in lines):
-                    lines[token] = Entry("ignore", token)
+                    lines[token] = ClassRow("ignore", token)
             else:
                 names = listing((entry.name for entry in lines.values()), 20)
                 message = f"{flag} {token} is no class of this data. Give one of: {names}."
@@ -167,7 +167,7 @@ def _same(found: Key, key: Key) -> bool:
 
 
 def _judge_unlisted(
-    key: Key, lines: dict[Key, Entry], total: Tally, declared: ClassList | None, findings: Findings
+    key: Key, lines: dict[Key, ClassRow], total: KeyCounts, declared: ClassList | None, findings: Findings
 ) -> None:
     """A key outside a class list that fits: the background, if it is 0 or black, or else a mistake."""
     source = declared and declared.source
@@ -194,9 +194,9 @@ def _typed(key: Key) -> str:
 
 
 def _add_background(
-    lines: dict[Key, Entry],
+    lines: dict[Key, ClassRow],
     ignored: set[Key],
-    total: Tally,
+    total: KeyCounts,
     pixels: Counter[Key],
     options: DataOptions,
     findings: Findings,
@@ -206,7 +206,7 @@ def _add_background(
     what = "Pixels outside every shape" if total.drawn else "Transparent pixels"
     specks = not total.drawn and pixels[None] < 0.01 * pixels.total()
     if undrawn and (options.undrawn == "ignore" or (specks and not options.undrawn and None not in lines)):
-        lines[None] = Entry("ignore")
+        lines[None] = ClassRow("ignore")
         ignored.add(None)
         findings.decide(f"{what} are ignored (or --undrawn background).")
         undrawn = False
@@ -226,7 +226,7 @@ def _add_background(
         entry, gone = lines[named[0]], named[0] in ignored
     else:
         values = {entry.value for entry in lines.values() if entry.value is not None}
-        entry, gone = Entry("background", max(values - {255}) + 1 if 0 in values else 0), False
+        entry, gone = ClassRow("background", max(values - {255}) + 1 if 0 in values else 0), False
     for key in wanted:
         lines.setdefault(key, entry)
         ignored.update([key] if gone else [])
@@ -236,7 +236,7 @@ def _add_background(
 
 
 def _assemble(
-    lines: dict[Key, Entry], ignored: set[Key], total: Tally, options: DataOptions, findings: Findings
+    lines: dict[Key, ClassRow], ignored: set[Key], total: KeyCounts, options: DataOptions, findings: Findings
 ) -> ClassTable:
     in_colour = any(isinstance(key, tuple) for key in lines)
     kept = [(key, entry) for key, entry in lines.items() if key not in ignored]
@@ -273,7 +273,7 @@ def _assemble(
     return ClassTable(names, values, _palette(own, names, in_colour), reading, list(dict.fromkeys(shown)))
 
 
-def _shown(key: Key, entry: Entry, in_colour: bool) -> int | str:
+def _shown(key: Key, entry: ClassRow, in_colour: bool) -> int | str:
     return describe(key) if in_colour or entry.value is None else entry.value
 
 

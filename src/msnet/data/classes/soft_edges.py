@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from msnet.classes import Key
-from msnet.data.encoding import Tally
+from msnet.data.classes.encoding import KeyCounts
 from msnet.data.labels import nearest, points_of
 from msnet.data.problems import Findings, listing
 from msnet.errors import DataError
@@ -14,7 +14,7 @@ BLUR = 32  # how far JPEG ringing strays from a class's own level
 _ALWAYS = 2**16  # a tolerance under which every pixel takes the nearest class
 
 
-def sharpen(total: Tally, declared: Sequence[Key], findings: Findings) -> None:
+def sharpen(total: KeyCounts, declared: Sequence[Key], findings: Findings) -> None:
     """Where masks are soft or JPEGs, leave only their true keys in `total`, and set its tolerance.
 
     Raises DataError where the classes cannot be told apart.
@@ -74,13 +74,13 @@ def _least_gap(keys: Sequence[Key]) -> float:
     return float(min(nearest(keys[:at], [keys[at]])[1].min() for at in range(1, len(keys))))
 
 
-def _cover_most(total: Tally, anchors: Sequence[Key]) -> bool:
+def _cover_most(total: KeyCounts, anchors: Sequence[Key]) -> bool:
     levels = total.levels
     pixels, near = [total.pixels[key] for key in levels], nearest(levels, anchors)[1] <= BLUR
     return bool(near @ pixels > 0.7 * sum(pixels))
 
 
-def _plateaus(total: Tally, spread: int) -> list[Key]:
+def _plateaus(total: KeyCounts, spread: int) -> list[Key]:
     """The keys that fill patches. Those within `spread` of a more solid one count towards that one."""
     keys = sorted(total.levels, key=lambda key: -total.solid[key])
     solid, pixels = (np.array([counts[key] for key in keys]) for counts in (total.solid, total.pixels))
@@ -113,7 +113,7 @@ def _grey_levels(levels: Sequence[Key], plateaus: Sequence[Key]) -> list[Key]:
     return [*ends, *(key for key in plateaus if not ends or nearest([key], ends)[1][0] > BLUR)]
 
 
-def _snap(total: Tally, anchors: Sequence[Key], tolerance: int) -> None:
+def _snap(total: KeyCounts, anchors: Sequence[Key], tolerance: int) -> None:
     levels = total.levels
     counts = [total.pixels.pop(key) for key in levels]
     for key, pixels, which, distance in zip(levels, counts, *nearest(levels, anchors), strict=True):

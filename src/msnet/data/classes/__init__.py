@@ -1,0 +1,1 @@
+"""Settling one class table from the labels, the class files and the options."""

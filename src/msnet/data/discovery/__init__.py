@@ -1,0 +1,1 @@
+"""Finding a folder's files, and pairing images with labels by their names."""

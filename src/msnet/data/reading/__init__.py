@@ -1,0 +1,1 @@
+"""Reading label files, and the facts that are kept about each pair."""

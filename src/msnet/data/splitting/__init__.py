@@ -1,0 +1,1 @@
+"""Keeping related pictures on one side of a split."""
