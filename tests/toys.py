@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 from PIL import Image
+from timm.models import register_model
+from timm.models.resnet import BasicBlock, ResNet
 
 from msnet.classes import ClassTable
 from msnet.models import build_model, find_spec
@@ -20,6 +22,14 @@ TOY_ARCHITECTURE = {
     "master_depths": (1, 1),
     "fusion_width": 8,
 }
+
+
+@register_model
+def fixture_resnet(**_):
+    """A backbone small enough for run folders that are kept in the repository."""
+    net = ResNet(BasicBlock, (1, 1, 1, 1), channels=(8, 8, 8, 8), stem_width=4, stem_type="deep")
+    net.pretrained_cfg = {"mean": (0.5, 0.5, 0.5), "std": (0.25, 0.25, 0.25)}
+    return net
 
 
 def toy_spec(**changes):

@@ -16,7 +16,7 @@ from tests.toys import toy_config, toy_model, toy_run
 FORMAT_1 = Path(__file__).parent / "format-1"
 
 
-@pytest.mark.parametrize("name", ["practical", "colours-tiled"])
+@pytest.mark.parametrize("name", ["practical", "colours-tiled", "paper"])
 def test_format_1_loads_for_good(name):
     """Never write these folders again: they stand for what users have stored."""
     folder = FORMAT_1 / name
