@@ -32,6 +32,7 @@ class Raw:
     lossy: bool = False
     nodata: int | None = None
     was_colour: bool = False  # values that were stored as greys in three bands
+    unused: tuple[tuple[str, str], ...] = ()  # shapes that were not drawn: the reason, and which shape
 
 
 class LabelSource(Protocol):

@@ -9,7 +9,7 @@ from msnet.data.classes.class_files import ClassList, ClassRow, read_class_file
 from msnet.data.discovery.dataset_yaml import find_config
 from msnet.data.discovery.split_lists import apply_lists
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, by_folder, with_suffix
-from msnet.data.formats import ade20k, cityscapes, coco, folders, labelme, pascal_context, sbd, voc, yolo
+from msnet.data.formats import FIXED_READERS, READERS
 from msnet.data.labels import Blank
 from msnet.data.options import DataOptions
 from msnet.data.problems import TWO_SPLITS, Findings, listing
@@ -17,10 +17,6 @@ from msnet.errors import DataError
 
 __all__ = ["Layout", "Pair", "find_layout"]
 
-# Known by their file names: the first that answers is right.
-_FIXED = (pascal_context.find, sbd.find, cityscapes.find, ade20k.find)
-# A folder may hold several of these. The one that labels the most images is read; of equals, the first.
-_OPEN = (labelme.find, lambda tree: voc.find(tree) or folders.find(tree), coco.find, yolo.find)
 _SPLIT_ORDER = (None, "train", "val", "test")
 
 _CLASS_STEMS = (
@@ -76,10 +72,10 @@ def _one_split_each(layout: Layout) -> None:
 
 
 def _read(tree: Tree) -> Layout:
-    for find in _FIXED:
+    for find in FIXED_READERS:
         if layout := find(tree):
             return layout
-    if layouts := [layout for find in _OPEN if (layout := find(tree))]:
+    if layouts := [layout for find in READERS if (layout := find(tree))]:
         best = max(layouts, key=lambda layout: len(layout.pairs))
         if others := [layout.name for layout in layouts if layout is not best and layout.pairs]:
             best.findings.decide(f"Labels come from {best.name}, not {listing(others)} (--masks chooses).")

@@ -24,6 +24,16 @@ class Findings:
 
     decisions: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    used: set[Path] = field(default_factory=set)  # files that were read, besides the pairs' own
+    unused: dict[str, list[str]] = field(default_factory=dict)  # files, list lines and shapes, by reason
+
+    def use(self, *files: Path) -> None:
+        self.used.update(files)
+
+    def leave(self, reason: str, *items: Path | str) -> None:
+        """Name files, lines or shapes that are not used. Those with the same reason share one line."""
+        if items:
+            self.unused.setdefault(reason, []).extend(map(str, items))
 
     def decide(self, line: str) -> None:
         self.decisions.append(line)
@@ -37,6 +47,9 @@ class Findings:
     def extend(self, other: "Findings") -> None:
         self.decisions += other.decisions
         self.problems += other.problems
+        self.used |= other.used
+        for reason, items in other.unused.items():
+            self.leave(reason, *items)
 
 
 def listing(keys: Iterable[Key], limit: int = 8) -> str:

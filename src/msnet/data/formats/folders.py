@@ -7,6 +7,7 @@ from pathlib import Path
 from msnet.data.discovery.names import stem_meaning, words
 from msnet.data.discovery.pairing import Matcher, add_unlabelled, bare_stem, pair_up, plain_stem
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, by_folder
+from msnet.data.formats import voc
 from msnet.data.labels import MaskFile
 
 # Of two files with one name, the later type here is the mask.
@@ -14,6 +15,8 @@ _MASK_ORDER = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp
 
 
 def find(tree: Tree) -> Layout | None:
+    if layout := voc.find(tree):
+        return layout
     pictures = tree.labels(*PICTURE_SUFFIXES)
     if tree.chosen_masks:
         return _layout(tree, "image and mask files", pictures)
