@@ -5,7 +5,7 @@ from typing import NamedTuple
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from msnet.models import PaperSpec, PracticalModel, Scores, SegmentationModel, create_model
+from msnet.models import PaperSpec, PracticalModel, Logits, SegmentationModel, create_model
 from msnet.models.weights import reading_weights
 
 _RESNET = "resnet18.tv_in1k"  # torchvision's weights, which are smp's default
@@ -35,8 +35,8 @@ class PeerModel(SegmentationModel):
         super().__init__()
         self.net = net
 
-    def scores(self, image: Tensor, *, slave: bool = True) -> Scores:
-        return Scores(self.net(image), None)
+    def scores(self, image: Tensor, *, slave: bool = True) -> Logits:
+        return Logits(self.net(image), None)
 
     def class_layers(self) -> list[nn.Conv2d]:
         return [layer for layer in self.modules() if isinstance(layer, nn.Conv2d)][-1:]

@@ -18,6 +18,7 @@ def small(name, **changes):
 
 ROWS = {name: small(name) for name in MODELS} | {
     "fine": small("msnet-small", fine_width=8),
+    "named parts": small("msnet-small", slave="test_vit", master="test_efficientnet"),
     "all links": small("msnet-small", forward_span=2, backward_span=4),
     "slave only": small("msnet-small", slave_only=True),
     "averaged": small("fcn8s", average_twins=True),
@@ -45,6 +46,24 @@ def test_every_trained_weight_gets_a_gradient(config):
     assert (scores[1] is not None) == config.architecture.has_slave
     sum(each.square().mean() for each in scores if each is not None).backward()
     assert [name for name, p in model.named_parameters() if p.requires_grad and not p.grad.any()] == []
+
+
+def test_the_two_halves_make_the_whole_and_the_context_can_be_kept(config):
+    model, images = toy_model(config), torch.randn(2, config.architecture.bands, 50, 64)
+    context = [features.detach().clone() for features in model.look(images)]
+    shapes = [(2, each.channels, 64 // each.stride, 64 // each.stride) for each in model.context_shapes]
+    assert [features.shape for features in context] == shapes
+    logits = F.interpolate(model.segment(images, context).master, (64, 64), mode="bilinear")
+    torch.testing.assert_close(logits[:, :, :50], model(images))
+
+
+def test_the_groups_hold_every_parameter_once(config):
+    model = toy_model(config)
+    groups = model.parameter_groups()
+    assert sorted(id(p) for group in groups.values() for p in group) == sorted(map(id, model.parameters()))
+    links = [p for name, p in model.named_parameters() if ".U." in name or ".W." in name]
+    assert set(groups["links"]) == set(links)
+    assert {len(p) % 4 for p in groups["scorers"]} == {0}
 
 
 def test_save_and_load(config, tmp_path):

@@ -49,6 +49,6 @@ def test_matches_the_equation(N, P):
                 )
         x[L + 1] = F.max_pool2d(y[L], 2) if L <= 3 else y[L]
 
-    _, outputs = net(image, {n - 1: value for n, value in slave_y.items()})
+    outputs = net(image, {n - 1: value for n, value in slave_y.items()})
     torch.testing.assert_close(outputs, list(y.values()))
     assert all(link.weight.any() for links in (*net.U, *net.W) for link in links.values())

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import load_file, save_file
 
 import msnet
 from msnet import store
@@ -36,6 +37,32 @@ def cut(path):
     path.write_bytes(path.read_bytes()[:-100])
 
 
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[-1000] ^= 1
+    path.write_bytes(content)
+
+
+def resave(run, change):
+    weights = {name: tensor.clone() for name, tensor in load_file(run / "model.safetensors").items()}
+    change(weights)
+    save_file(weights, run / "model.safetensors")
+
+
+def test_format_1_weights_that_are_not_finite_are_refused(tmp_path):
+    run = shutil.copytree(FORMAT_1 / "practical", tmp_path / "run")
+    resave(run, lambda weights: weights["scorer.bias"].fill_(torch.inf))
+    with pytest.raises(RunError, match="not finite"):
+        msnet.load(run)
+
+
+def test_format_1_weights_still_load_once_their_config_is_written_again(tmp_path):
+    run = shutil.copytree(FORMAT_1 / "practical", tmp_path / "run")
+    store.write_config(run, store.read_config(run))
+    before, after = store.load_model(FORMAT_1 / "practical")[0], store.load_model(run)[0]
+    torch.testing.assert_close(after.state_dict(), before.state_dict())
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -44,10 +71,21 @@ def cut(path):
         (lambda run: (run / "model.safetensors").unlink(), "has no model.safetensors"),
         (lambda run: (run / "config.json").unlink(), "not a run folder"),
         (lambda run: (run / "config.json").write_text('{"model_type": "bert"}'), "not written by MSNet"),
-        (lambda run: edit(run, lambda c: c.update(format_version=2)), "format 2.*Upgrade"),
+        (lambda run: edit(run, lambda c: c.update(format_version=3)), "format 3.*Upgrade"),
         (lambda run: edit(run, lambda c: c.pop("classes")), "'classes' is missing"),
         (lambda run: edit(run, lambda c: c["architecture"].update(neck_width=24)), "does not fit"),
         (lambda run: edit(run, lambda c: c["architecture"].update(wings=2)), "newer MSNet"),
+        (lambda run: flip_a_bit(run / "model.safetensors"), "does not match its checksum"),
+        (lambda run: resave(run, lambda w: w["scorer.bias"].add_(1)), "does not match the checksum"),
+        (lambda run: edit(run, lambda c: c.update(temperature=0)), "temperature must"),
+        (lambda run: edit(run, lambda c: c.update(temperature=float("nan"))), "temperature must"),
+        (lambda run: edit(run, lambda c: c["preprocessing"].update(std=[1, 0, 1])), "std must"),
+        (lambda run: edit(run, lambda c: c["preprocessing"].update(high=[0, 0, 0])), "above low"),
+        (lambda run: edit(run, lambda c: c["preprocessing"].update(mean=[0.5])), "each channel"),
+        (lambda run: edit(run, lambda c: c["preprocessing"].update(size=0)), "size must"),
+        (lambda run: edit(run, lambda c: c["preprocessing"].update(span=-4)), "span must"),
+        (lambda run: edit(run, lambda c: c["architecture"].update(rgb_bands=[0, 1, 7])), "rgb_bands"),
+        (lambda run: (run / "config.json").write_text("[" * 100_000), "is not JSON"),
         (shutil.rmtree, "no run folder"),
     ],
 )
@@ -74,7 +112,7 @@ def test_a_hub_id_fetches_the_two_files(tmp_path, monkeypatch):
         asked.append((repository, name, revision))
         return str(snapshot / name)
 
-    monkeypatch.setattr("msnet.store.tensors.hf_hub_download", download)
+    monkeypatch.setattr("msnet.store.saved_model.hf_hub_download", download)
     monkeypatch.chdir(tmp_path)
     assert len(msnet.load("someone/roads").classes) == 3
     assert asked == [("someone/roads", "config.json", None), ("someone/roads", "model.safetensors", "abc123")]

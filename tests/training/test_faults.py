@@ -127,7 +127,7 @@ def test_resuming_with_other_data_or_settings_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_full_disk_leaves_the_last_good_checkpoint(scenes, tmp_path, monkeypatch):
-    saves, real = [], store.tensors.save_file
+    saves, real = [], store.weights_file.save_file
 
     def save(tensors, path, metadata):
         saves.append(path)
@@ -137,7 +137,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(scenes, tmp_path, monkeypat
         real(tensors, path, metadata)
 
     with monkeypatch.context() as patch, pytest.raises(RunError, match="Free some space"):
-        patch.setattr(store.tensors, "save_file", save)
+        patch.setattr(store.weights_file, "save_file", save)
         train(scenes, tmp_path / "run", steps=8, checkpoint_every=0.0001)
     assert folder.read_checkpoint(tmp_path / "run").state.step == 3
     train(scenes, tmp_path / "run", steps=8, resume=True)

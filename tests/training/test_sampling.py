@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from msnet.classes import IGNORE, ClassTable
 from msnet.data import open_dataset
-from msnet.models import Scores, find_spec
+from msnet.models import Logits, find_spec
 from msnet.settings import Settings
 from msnet.training.batches import Batch, Batches
 from msnet.training.objective import Objective, on_lattice
@@ -165,7 +165,7 @@ def test_the_loss_has_the_gradient_of_cross_entropy_plus_dice(scenes, tmp_path, 
     logits = torch.randn(3, 3, 8, 8, requires_grad=True)
     labels = torch.randint(-1, 3, (3, 8, 8))
     labels[2] = IGNORE
-    model.scores = lambda _: Scores(logits, None)
+    model.scores = lambda _: Logits(logits, None)
     objective = Objective(model, dataclasses.replace(views.recipe, loss_stride=1), torch.ones(3) / 3)
     batch = Batch(logits, labels, None)
     for _ in range(400):  # the running means settle on this batch

@@ -17,7 +17,7 @@ from msnet.errors import SettingsError
 from msnet.evaluation import Selection, evaluate_samples, select_samples
 from msnet.files import write_text
 from msnet.inference import Segmenter
-from msnet.models import BackwardLink, Scores, SegmentationModel, link_design
+from msnet.models import BackwardLink, Logits, SegmentationModel, link_design
 from msnet.settings import MACHINE, overlay
 from msnet.training import train
 from msnet.training.request import make_request
@@ -48,9 +48,9 @@ class _SlaveOf(SegmentationModel):
         super().__init__()
         self.pair, self.spec, self.multiple = pair, pair.spec, pair.multiple
 
-    def scores(self, image: Tensor, *, slave: bool = True) -> Scores:
+    def scores(self, image: Tensor, *, slave: bool = True) -> Logits:
         master, own = self.pair.scores(image)
-        return Scores(master if own is None else own, None)
+        return Logits(master if own is None else own, None)
 
 
 def segmenter_of(row: Row, run: Path) -> Segmenter:

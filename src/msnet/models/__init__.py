@@ -1,31 +1,46 @@
-"""The paper's seven models and the practical family."""
+"""The paper's seven models and the practical family, behind one interface."""
 
 from typing import Any
 
 from msnet.errors import SettingsError
-from msnet.models.base import Scores, SegmentationModel
-from msnet.models.dinov2 import use_cpu_kernels
-from msnet.models.links import BackwardLink, link_design, upsample, zero_conv
+from msnet.models.base import Context, Logits, SegmentationModel, first_convolution
+from msnet.models.cpu_kernels import use_cpu_kernels
+from msnet.models.links import PAPER_LINK, BackwardLink, LinkedNet, link_design, upsample, zero_conv
 from msnet.models.paper import PaperModel
 from msnet.models.practical import PracticalModel
-from msnet.models.specs import DEFAULT_MODEL, MODELS, PaperSpec, PracticalSpec, Spec, change_spec, find_spec
+from msnet.models.specs import (
+    DEFAULT_MODEL,
+    MODELS,
+    PAPER_MODELS,
+    PaperSpec,
+    Spec,
+    change_spec,
+    find_spec,
+    for_thin_classes,
+    parse_spec,
+)
 
 __all__ = [
     "DEFAULT_MODEL",
     "MODELS",
+    "PAPER_LINK",
+    "PAPER_MODELS",
     "BackwardLink",
-    "PaperModel",
+    "Context",
+    "LinkedNet",
+    "Logits",
     "PaperSpec",
     "PracticalModel",
-    "PracticalSpec",
-    "Scores",
     "SegmentationModel",
     "Spec",
     "build_model",
     "change_spec",
     "create_model",
     "find_spec",
+    "first_convolution",
+    "for_thin_classes",
     "link_design",
+    "parse_spec",
     "upsample",
     "use_cpu_kernels",
     "zero_conv",

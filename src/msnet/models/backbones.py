@@ -3,19 +3,20 @@
 timm's `features_only` is not enough, since a backward link adds to a block's input.
 """
 
-import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import timm
 import torch
+from timm.models.resnet import BasicBlock, downsample_conv
 from timm.models.vgg import VGG
 from torch import nn
 
 from msnet.errors import SettingsError
 from msnet.models.links import Block, Shape
-from msnet.models.weights import reading_weights
+from msnet.models.specs import PracticalSpec
+from msnet.models.weights import load_pretrained, pretrained_name, require_timm_model
 
 SCORED_STRIDES = (8, 16, 32)
 
@@ -29,22 +30,47 @@ class Backbone:
 
 def load_backbone(name: str, *, pretrained: bool) -> Backbone:
     """The blocks of timm's `name`, ending at 1/32 of the image's size. Refuses before it downloads."""
-    if ":" in name or not timm.is_model(name):
-        close = difflib.get_close_matches(name, timm.list_models(), n=3)
-        raise SettingsError(f"timm has no backbone {name!r}. Try {', '.join(close or ['resnet18'])}.")
-    try:
-        net: Any = timm.create_model(name)
-    except RuntimeError as error:  # an unknown tag after the dot
-        raise SettingsError(f"timm has no backbone {name!r}: {error}") from None
+    require_timm_model(name, "resnet18")
+    net: Any = timm.create_model(name)
     blocks = _vgg_blocks(net) if isinstance(net, VGG) else _staged_blocks(net, name)
-    config = net.pretrained_cfg
     if pretrained:
-        if not config.get("hf_hub_id"):
-            raise SettingsError(f"timm has no pretrained weights for {name}. Add --no-pretrained.")
-        with reading_weights(config["hf_hub_id"].removeprefix("timm/")) as path:
-            trained = timm.create_model(name, pretrained=True, pretrained_cfg_overlay={"file": str(path)})
-            net.load_state_dict(trained.state_dict())
-    return Backbone(blocks, tuple(config["mean"]), tuple(config["std"]))
+        load_pretrained(net, pretrained_name(net))
+    return Backbone(blocks, tuple(net.pretrained_cfg["mean"]), tuple(net.pretrained_cfg["std"]))
+
+
+def shallow_blocks(spec: PracticalSpec, *, pretrained: bool) -> list[Block]:
+    """The practical family's Master: three blocks, whose outputs are at strides 2, 4 and 8."""
+    if not spec.master:
+        return _resnet_blocks(spec, pretrained=pretrained)
+    blocks = load_backbone(spec.master, pretrained=pretrained).blocks[:3]
+    if [block.y.stride for block in blocks] != [2, 4, 8]:
+        raise SettingsError(
+            f"{spec.master} cannot be the Master, whose stages begin at strides 2, 4 and 8. "
+            "Use a CNN such as resnet34 or mobilenetv3_large_100."
+        )
+    return blocks
+
+
+def _resnet_blocks(spec: PracticalSpec, *, pretrained: bool) -> list[Block]:
+    """A ResNet's stem and first two stages, in the spec's sizes and under timm's names."""
+    narrow, wide = spec.master_widths
+    net = nn.Module()
+    net.conv1 = nn.Conv2d(3, narrow, 7, 2, 3, bias=False)
+    net.bn1 = nn.BatchNorm2d(narrow)
+    net.layer1 = nn.Sequential()
+    for _ in range(spec.master_depths[0]):
+        net.layer1.append(BasicBlock(narrow, narrow))
+    net.layer2 = nn.Sequential(BasicBlock(narrow, wide, 2, downsample_conv(narrow, wide, 1, 2)))
+    for _ in range(1, spec.master_depths[1]):
+        net.layer2.append(BasicBlock(wide, wide))
+    if pretrained:
+        load_pretrained(net, spec.master_weights)
+    stem = nn.Sequential(net.conv1, net.bn1, nn.ReLU(inplace=True))
+    return [
+        Block(stem, Shape(3, 1), Shape(narrow, 2), nn.MaxPool2d(3, 2, 1)),
+        Block(net.layer1, Shape(narrow, 4), Shape(narrow, 4)),
+        Block(net.layer2, Shape(narrow, 4), Shape(wide, 8)),
+    ]
 
 
 def _vgg_blocks(net: Any) -> list[Block]:

@@ -91,22 +91,23 @@ class LinkedNet(nn.Module):
             self.U.append(_links({l: slave[l] for l in above}, block.x, design))
             self.W.append(_links({l: blocks[l].x.channels for l in below}, block.y))
 
-    def forward(self, image: Tensor, slave_y: Mapping[int, Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        """Every x and every y. The image's sides are multiples of the last stride, so sizes divide."""
+    def forward(self, image: Tensor, slave_y: Mapping[int, Tensor]) -> list[Tensor]:
+        """Every y. The image's sides are multiples of the last stride, so sizes divide."""
         x, y = [image], []
         for L, block in enumerate(self.blocks):
+            if L > 0:
+                x.append(self.blocks[L - 1].after(y[-1]))
             fed = x[L]
             for l, U in self.U[L].items():
-                source = slave_y[int(l)]
-                fed = fed + (
-                    U(source, x[L]) if isinstance(U, BackwardLink) else upsample(U(source), like=x[L])
-                )
+                if isinstance(U, BackwardLink):
+                    fed = fed + U(slave_y[int(l)], x[L])
+                else:
+                    fed = fed + upsample(U(slave_y[int(l)]), like=x[L])
             out = block.body(fed)
             for l, W in self.W[L].items():
                 out = out + W(_pool(x[int(l)], block.y.stride // self.blocks[int(l)].x.stride))
             y.append(out)
-            x.append(block.after(out))
-        return x, y
+        return y
 
 
 def upsample(features: Tensor, like: Tensor) -> Tensor:

@@ -1,14 +1,17 @@
 """The seven models of arXiv:1707.05537: FCN-8s, alone or as a Master with a twin for its Slave."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor, nn
 
 from msnet.models.backbones import SCORED_STRIDES, load_backbone
-from msnet.models.base import Scores, SegmentationModel, read_all_bands
-from msnet.models.links import LinkedNet, Shape, upsample, zero_conv
+from msnet.models.base import Context, Logits, SegmentationModel, read_all_bands
+from msnet.models.links import LinkedNet, upsample, zero_conv
 from msnet.models.specs import PaperSpec
+
+_SCORER_RATES = {"16": 0.1, "8": 0.01}  # of the pool4 and pool3 scorers' weights, as in matconvnet-fcn
 
 
 class FCN8s(nn.Module):
@@ -17,54 +20,72 @@ class FCN8s(nn.Module):
     def __init__(self, net: LinkedNet, num_classes: int) -> None:
         super().__init__()
         self.net = net
-        strides = [block.x.stride for block in net.blocks] + [SCORED_STRIDES[-1]]
-        last = {stride: index for index, stride in enumerate(strides)}
-        self.taps = {str(stride): last[stride] for stride in reversed(SCORED_STRIDES)}
-        self.scorers = nn.ModuleDict(
-            {
-                stride: zero_conv(net.blocks[tap - 1].y.channels, num_classes)
-                for stride, tap in self.taps.items()
-            }
-        )
+        # A block's output, once pooled, has the stride of the next block's input.
+        strides = [block.x.stride for block in net.blocks[1:]] + [SCORED_STRIDES[-1]]
+        last_block = {stride: index for index, stride in enumerate(strides)}
+        self.taps: dict[str, int] = {}
+        self.scorers: Any = nn.ModuleDict()
+        for stride in reversed(SCORED_STRIDES):
+            index = self.taps[str(stride)] = last_block[stride]
+            self.scorers[str(stride)] = zero_conv(net.blocks[index].y.channels, num_classes)
 
-    def score(self, x: list[Tensor]) -> Tensor:
-        total, *finer = [self.scorers[stride](x[tap]) for stride, tap in self.taps.items()]
-        for scores in finer:
-            total = upsample(total, like=scores) + scores
+    def score(self, y: Sequence[Tensor]) -> Tensor:
+        """Logits at stride 8, from every block's output."""
+        total = None
+        for stride, index in self.taps.items():
+            scores = self.scorers[stride](self.net.blocks[index].after(y[index]))
+            total = scores if total is None else upsample(total, like=scores) + scores
+        assert total is not None
         return total
 
 
 class PaperModel(SegmentationModel):
     spec: PaperSpec
+    slave: FCN8s | None
+    master: FCN8s
     multiple = 32
+    neck = None
 
     def __init__(self, spec: PaperSpec, num_classes: int, *, pretrained: bool) -> None:
         super().__init__()
         backbone = load_backbone(spec.backbone, pretrained=pretrained)
         self.spec, self.mean, self.std = spec, backbone.mean, backbone.std
         blocks = backbone.blocks
-        self.slave = FCN8s(LinkedNet(copy.deepcopy(blocks)), num_classes) if spec.has_slave else None
+        self.slave, self.context_shapes = None, []
+        if spec.has_slave:
+            self.slave = FCN8s(LinkedNet(copy.deepcopy(blocks)), num_classes)
+            self.context_shapes = [block.y for block in blocks]
         read_all_bands(blocks[0], spec)
-        blocks[0].x = Shape(spec.bands, 1)
         offered = {index: block.y.channels for index, block in enumerate(blocks)}
-        self.master = FCN8s(
-            LinkedNet(blocks, spec.forward_span, spec.backward_span, offered, spec.link), num_classes
-        )
+        linked = LinkedNet(blocks, spec.forward_span, spec.backward_span, offered, spec.link)
+        self.master = FCN8s(linked, num_classes)
 
-    def scores(self, image: Tensor, *, slave: bool = True) -> Scores:
-        slave_y: Mapping[int, Tensor] = {}
-        slave_scores = None
-        if self.slave is not None:
-            x, y = self.slave.net(self.rgb(image), {})
-            stop = self.spec.link_gradient == "stop"
-            slave_y = {index: features.detach() if stop else features for index, features in enumerate(y)}
-            if slave or self.spec.average_twins:
-                slave_scores = self.slave.score(x)
-        scores = self.master.score(self.master.net(image, slave_y)[0])
-        if self.spec.average_twins and slave_scores is not None and not self.training:
-            scores = (scores + slave_scores) / 2
-        return Scores(scores, slave_scores)
+    def look(self, images: Tensor) -> Context:
+        if self.slave is None:
+            return []
+        return self.slave.net(self.rgb(self.pad(images)), {})
+
+    def segment(self, images: Tensor, context: Context, *, slave: bool = True) -> Logits:
+        slave_logits = None
+        if self.slave is not None and (slave or self.spec.average_twins):
+            slave_logits = self.slave.score(context)
+        if self.spec.link_gradient == "stop":
+            context = [features.detach() for features in context]
+        logits = self.master.score(self.master.net(self.pad(images), dict(enumerate(context))))
+        if self.spec.average_twins and slave_logits is not None and not self.training:
+            logits = (logits + slave_logits) / 2
+        return Logits(logits, slave_logits)
 
     def class_layers(self) -> list[nn.Conv2d]:
-        nets = [net for net in (self.master, self.slave) if net is not None]
-        return [layer for net in nets for layer in net.scorers.values() if isinstance(layer, nn.Conv2d)]
+        layers = []
+        for net in filter(None, (self.master, self.slave)):
+            layers.extend(net.scorers.values())
+        return layers
+
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        factors = {}
+        for net in filter(None, (self.master, self.slave)):
+            for stride, factor in _SCORER_RATES.items():
+                factors[net.scorers[stride].weight] = factor
+                factors[net.scorers[stride].bias] = factor
+        return factors

@@ -1,23 +1,27 @@
 """The practical family, which is ours and not the paper's.
 
-A frozen foundation model knows what things are, but sees in patches. A trained neck turns its tokens into
-the Slave's scores, and feeds the Master's low layers through the paper's backward links. The Master, a
-shallow CNN at full resolution, adds a correction that starts at zero. (A Master that replaces the Slave's
-scores, in place of correcting them, does worse than the Slave alone.)
+A foundation model knows what things are, but sees in patches. A trained neck turns its tokens into the
+Slave's scores, and feeds the Master's low layers through the paper's backward links. The Master, a shallow
+CNN at full resolution, adds a correction that starts at zero. (A Master that replaces the Slave's scores,
+in place of correcting them, does worse than the Slave alone.)
 """
+
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from msnet.models.base import Scores, SegmentationModel
-from msnet.models.dinov2 import FrozenViT
-from msnet.models.links import LinkedNet, upsample, zero_conv
-from msnet.models.resnet import conv_norm, resnet_blocks
+from msnet.models.backbones import shallow_blocks
+from msnet.models.base import Context, Logits, SegmentationModel, read_all_bands
+from msnet.models.links import LinkedNet, Shape, upsample, zero_conv
 from msnet.models.specs import PracticalSpec
+from msnet.models.transformer import IMAGENET_MEAN, IMAGENET_STD, SlaveTransformer
 
 # In Equation 5 the neck is the Slave's one output, a block above the Master's three. So a backward span
 # of 3 reaches both stages, and 4 the image itself.
 _NECK = 3
+# The correction starts at zero, and must soon outweigh the Slave's scores to draw a line that the Slave blurs.
+CORRECTION_RATE = 8.0
 
 
 class Corrector(nn.Module):
@@ -25,68 +29,89 @@ class Corrector(nn.Module):
 
     def __init__(self, spec: PracticalSpec, num_classes: int, *, pretrained: bool) -> None:
         super().__init__()
-        (narrow, wide), width, fine = spec.master_widths, spec.fusion_width, spec.fine_width
-        blocks = resnet_blocks(spec, pretrained=pretrained)
-        self.net = LinkedNet(
-            blocks, spec.forward_span, spec.backward_span, {_NECK: spec.neck_width}, spec.link
-        )
-        laterals = [(spec.neck_width, width), (wide, width), (narrow, width)]
-        self.laterals = nn.ModuleList(conv_norm(*sizes, 1, relu=False) for sizes in laterals)
-        self.fusions = nn.ModuleList(conv_norm(width, width, 3) for _ in range(2))
+        half, quarter, eighth = blocks = shallow_blocks(spec, pretrained=pretrained)
+        read_all_bands(half, spec)
+        offered = {_NECK: spec.neck_width}
+        self.net = LinkedNet(blocks, spec.forward_span, spec.backward_span, offered, spec.link)
+        width = spec.fusion_width
+        self.laterals = nn.ModuleList()
+        for channels in (spec.neck_width, eighth.y.channels, quarter.y.channels):
+            self.laterals.append(_conv_norm(channels, width, 1, relu=False))
+        self.fusions = nn.ModuleList([_conv_norm(width, width, 3), _conv_norm(width, width, 3)])
         self.correction = zero_conv(width, num_classes)
-        self.fine = None
-        if fine:
+        self.fine: Any = None
+        if spec.fine_width:
             # It works at half size, and writes each position's 2x2 pixels as channels.
-            self.fine = nn.ModuleDict(
-                {
-                    "above": nn.Conv2d(width, fine, 1),
-                    "lateral": nn.Conv2d(narrow, fine, 1),
-                    "fusion": conv_norm(fine, fine, 3),
-                    "correction": zero_conv(fine, 4 * num_classes),
-                }
-            )
+            self.fine = nn.ModuleDict()
+            self.fine["above"] = nn.Conv2d(width, spec.fine_width, 1)
+            self.fine["lateral"] = nn.Conv2d(half.y.channels, spec.fine_width, 1)
+            self.fine["fusion"] = _conv_norm(spec.fine_width, spec.fine_width, 3)
+            self.fine["correction"] = zero_conv(spec.fine_width, 4 * num_classes)
 
-    def forward(self, image: Tensor, neck: Tensor, slave_scores: Tensor) -> Tensor:
-        _, (half, quarter, eighth) = self.net(image, {_NECK: neck})
+    def forward(self, images: Tensor, neck: Tensor, slave_logits: Tensor) -> Tensor:
+        half, quarter, eighth = self.net(images, {_NECK: neck})
         fused = self.laterals[0](neck)
         for index, features in enumerate((eighth, quarter)):
             fused = self.fusions[index](upsample(fused, like=features) + self.laterals[index + 1](features))
-        scores = upsample(slave_scores, like=fused) + self.correction(fused)
+        logits = upsample(slave_logits, like=fused) + self.correction(fused)
         if self.fine is None:
-            return scores
-        fused = self.fine["fusion"](
-            upsample(self.fine["above"](fused), like=half) + self.fine["lateral"](half)
-        )
-        return upsample(scores, like=image) + F.pixel_shuffle(self.fine["correction"](fused), 2)
+            return logits
+        fused = upsample(self.fine["above"](fused), like=half) + self.fine["lateral"](half)
+        correction = self.fine["correction"](self.fine["fusion"](fused))
+        return upsample(logits, like=images) + F.pixel_shuffle(correction, 2)
+
+    def corrections(self) -> list[nn.Conv2d]:
+        if self.fine is None:
+            return [self.correction]
+        return [self.correction, self.fine["correction"]]
 
 
 class PracticalModel(SegmentationModel):
     spec: PracticalSpec
-    mean = (0.485, 0.456, 0.406)
-    std = (0.229, 0.224, 0.225)
+    slave: SlaveTransformer
+    neck: nn.Module
+    master: Corrector | None
+    mean, std = IMAGENET_MEAN, IMAGENET_STD
 
     def __init__(self, spec: PracticalSpec, num_classes: int, *, pretrained: bool) -> None:
         super().__init__()
         self.spec, self.multiple = spec, spec.token
-        self.slave = FrozenViT(spec, pretrained=pretrained)
+        self.slave = SlaveTransformer(spec, pretrained=pretrained).requires_grad_(False)
+        self.context_shapes = [Shape(self.slave.channels, spec.token)]
         width = spec.neck_width
-        self.neck = nn.Sequential(conv_norm(self.slave.channels, width, 1), conv_norm(width, width, 3))
+        self.neck = nn.Sequential(_conv_norm(self.slave.channels, width, 1), _conv_norm(width, width, 3))
         self.scorer = nn.Conv2d(width, num_classes, 1)
         self.master = None if spec.slave_only else Corrector(spec, num_classes, pretrained=pretrained)
 
-    def scores(self, image: Tensor, *, slave: bool = True) -> Scores:
-        return self.scores_from_tokens(image, self.slave(self.rgb(image)))
+    def look(self, images: Tensor) -> Context:
+        return [self.slave(self.rgb(self.pad(images)))]
 
-    def scores_from_tokens(self, image: Tensor, tokens: Tensor) -> Scores:
-        """The trained part alone. Training keeps the frozen Slave's `tokens`, and uses them many times."""
+    def segment(self, images: Tensor, context: Context, *, slave: bool = True) -> Logits:
+        (tokens,) = context
         neck = self.neck(tokens)
-        slave_scores = self.scorer(neck)
+        slave_logits = self.scorer(neck)
         if self.master is None:
-            return Scores(slave_scores, None)
+            return Logits(slave_logits, None)
+        images = self.pad(images)
         if self.spec.link_gradient == "stop":
-            return Scores(self.master(image, neck.detach(), slave_scores.detach()), slave_scores)
-        return Scores(self.master(image, neck, slave_scores), slave_scores)
+            return Logits(self.master(images, neck.detach(), slave_logits.detach()), slave_logits)
+        return Logits(self.master(images, neck, slave_logits), slave_logits)
 
     def class_layers(self) -> list[nn.Conv2d]:
-        corrections = [layer for name, layer in self.named_modules() if name.endswith("correction")]
-        return [self.scorer, *(layer for layer in corrections if isinstance(layer, nn.Conv2d))]
+        if self.master is None:
+            return [self.scorer]
+        return [self.scorer, *self.master.corrections()]
+
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        factors = self.slave.rate_factors()
+        for correction in self.class_layers()[1:]:
+            factors.update(dict.fromkeys(correction.parameters(), CORRECTION_RATE))
+        return factors
+
+
+def _conv_norm(inputs: int, outputs: int, kernel: int, *, relu: bool = True) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    layers = nn.Sequential(conv, nn.BatchNorm2d(outputs))
+    if relu:
+        layers.append(nn.ReLU(inplace=True))
+    return layers

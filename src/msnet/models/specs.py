@@ -5,7 +5,7 @@ A field added here needs a default that rebuilds the models saved before it exis
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -14,8 +14,19 @@ from msnet.models.links import PAPER_LINK, link_design
 from msnet.schema import parse
 
 
+class Control(NamedTuple):
+    """A variant without backward links, which tells what they are worth from what the pair is."""
+
+    title: str
+    changes: dict[str, Any] | None  # to the spec; None scores the trained pair's own Slave
+    equal_time: bool = False  # train it for as long as the pair took
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Common:
+    recipe: ClassVar[str]  # the way of training that suits the family
+    controls: ClassVar[tuple[Control, ...]]
+
     forward_span: NonNegativeInt = 0  # the paper's N
     backward_span: NonNegativeInt = 0  # the paper's P
     link: str = PAPER_LINK  # the design of U
@@ -28,6 +39,13 @@ class _Common:
 class PaperSpec(_Common):
     """FCN-8s on a timm CNN, with a twin as its Slave wherever there are backward links."""
 
+    recipe = "paper"
+    controls = (
+        Control("single net, equal time", {}, equal_time=True),
+        Control("links cut, twins averaged", {"average_twins": True}),
+        Control("Slave alone", None),
+    )
+
     family: Literal["paper"] = "paper"
     backbone: str = "vgg16.tv_in1k"
     average_twins: bool = False  # a control: predict with the mean of both twins' scores
@@ -36,22 +54,32 @@ class PaperSpec(_Common):
     def has_slave(self) -> bool:
         return self.backward_span > 0 or self.average_twins
 
+    def describe(self) -> str:
+        twin = ", with a twin as its Slave" if self.has_slave else ""
+        return f"FCN-8s on {self.backbone}{twin}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class PracticalSpec(_Common):
-    """A frozen vision transformer with a trained neck as the Slave, and a shallow ResNet as the Master."""
+    """A vision transformer with a trained neck as the Slave, and the first stages of a CNN as the Master."""
+
+    recipe = "practical"
+    controls = (Control("links cut", {}), Control("Slave alone", {"slave_only": True}))
 
     family: Literal["practical"] = "practical"
     backward_span: NonNegativeInt = 3
     link_gradient: Literal["stop", "flow"] = "flow"
+    slave: str | None = None  # a timm vision transformer, in place of a DINOv2 of the next five fields
     slave_weights: str = "vit_small_patch14_dinov2.lvd142m"
     slave_width: PositiveInt = 384
     slave_heads: PositiveInt = 6
-    slave_layers: tuple[PositiveInt, ...] = (9, 12)  # blocks that the neck reads; later ones are not built
     slave_patch: PositiveInt = 14
     slave_grid: PositiveInt = 37  # side of the pretrained position table
+    # The layers that the neck reads; later ones are not built. With none: the last, and the one at 3/4.
+    slave_layers: tuple[PositiveInt, ...] = (9, 12)
     token: Literal[16, 32] = 16  # pixels of the image per token
     neck_width: PositiveInt = 192
+    master: str | None = None  # a timm CNN, in place of a ResNet of the next three fields
     master_weights: str = "resnet18.a1_in1k"
     master_widths: tuple[PositiveInt, PositiveInt] = (64, 128)
     master_depths: tuple[NonNegativeInt, NonNegativeInt] = (2, 2)
@@ -63,6 +91,12 @@ class PracticalSpec(_Common):
     def has_slave(self) -> bool:
         """Whether a Slave stands beside the net that predicts."""
         return not self.slave_only
+
+    def describe(self) -> str:
+        slave = f"{self.slave or self.slave_weights} at {self.token} pixels a token"
+        if self.slave_only:
+            return f"{slave}, with no Master"
+        return f"{slave}, and {self.master or self.master_weights} as the Master"
 
 
 Spec = PaperSpec | PracticalSpec
@@ -95,6 +129,30 @@ MODELS: dict[str, Spec] = {
     "msnet-fb1": PaperSpec(forward_span=1, backward_span=1),
     "msnet-fb2": PaperSpec(forward_span=3, backward_span=3),
 }
+PAPER_MODELS = tuple(name for name, spec in MODELS.items() if isinstance(spec, PaperSpec))
+_FAMILIES: dict[str, Any] = {"paper": PaperSpec, "practical": PracticalSpec}
+_FINE_WIDTH = 32
+
+
+def parse_spec(stored: dict[str, Any], source: str) -> Spec:
+    """The reverse of `dataclasses.asdict`."""
+    spec: Spec = parse(_FAMILIES[stored["family"]], stored, source)
+    if not all(0 <= band < spec.bands for band in spec.rgb_bands):
+        raise SettingsError(f"rgb_bands {spec.rgb_bands} names a band beyond the {spec.bands} given.")
+    if not isinstance(spec, PracticalSpec) or spec.slave:
+        return spec
+    if spec.slave_width % spec.slave_heads or not spec.slave_layers:
+        raise SettingsError(
+            "The Slave needs slave_heads that divide slave_width, and at least one of slave_layers."
+        )
+    return spec
+
+
+def for_thin_classes(spec: Spec) -> Spec:
+    """`spec` with a last stage at full resolution, where its family has one."""
+    if isinstance(spec, PracticalSpec):
+        return dataclasses.replace(spec, fine_width=_FINE_WIDTH)
+    return spec
 
 
 def find_spec(name: str, **changes: Any) -> Spec:
@@ -111,14 +169,15 @@ def change_spec(spec: Spec, **changes: Any) -> Spec:
             "--backbone applies to the paper's models. Add one, such as --model msnet-fb2, "
             "or leave --backbone out."
         )
-    changed: Spec = parse(type(spec), dataclasses.asdict(spec) | changes, "the architecture")
-    link_design(changed.link)
-    if not all(0 <= band < changed.bands for band in changed.rgb_bands):
-        raise SettingsError(f"rgb_bands {changed.rgb_bands} names a band beyond the {changed.bands} given.")
-    if isinstance(changed, PracticalSpec) and (
-        changed.slave_width % changed.slave_heads or not changed.slave_layers
-    ):
+    if "slave" in changes and isinstance(spec, PaperSpec):
         raise SettingsError(
-            "The Slave needs slave_heads that divide slave_width, and at least one of slave_layers."
+            "The Slave of the paper's models is the Master's twin, which --backbone sets. Leave --slave out, "
+            "or use --model msnet-small."
         )
+    if "slave" in changes:
+        changes.setdefault("slave_layers", ())
+    if changes.get("family", spec.family) != spec.family:
+        raise SettingsError("A model's family cannot be changed. Choose another --model.")
+    changed = parse_spec(dataclasses.asdict(spec) | changes, "the architecture")
+    link_design(changed.link)
     return changed

@@ -1,15 +1,17 @@
 """Finding pretrained weights: in a folder of the user's, in the download cache, or on Hugging Face."""
 
+import difflib
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import timm
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
+from torch import nn
 
-from msnet.errors import WeightsError
+from msnet.errors import SettingsError, WeightsError
 from msnet.progress import note
 
 FOLDER_VARIABLE = "MSNET_WEIGHTS"
@@ -40,14 +42,34 @@ def find_weights(name: str) -> Path:
     return path
 
 
-@contextmanager
-def reading_weights(name: str) -> Iterator[Path]:
-    """Yield the file of `name`, and explain a failure to load it."""
+def load_pretrained(net: nn.Module, name: str) -> None:
+    """Fill `net`, which is timm's `name` or a part of it, with that model's weights."""
     path = find_weights(name)
     try:
-        yield path
-    except (SafetensorError, RuntimeError, KeyError) as error:
+        with safe_open(path, "pt") as file:
+            net.load_state_dict({key: file.get_tensor(key) for key in net.state_dict() if key in file.keys()})  # noqa: SIM118
+    except (SafetensorError, RuntimeError) as error:
         raise WeightsError(
             f"{path} is damaged, or does not hold weights that fit {name} as built here. "
             f"Delete it and try again. ({str(error).splitlines()[0]})"
         ) from error
+
+
+def pretrained_name(net: Any) -> str:
+    """The name, with its tag, under which timm publishes weights for `net`."""
+    repository = net.pretrained_cfg.get("hf_hub_id") or ""
+    if not repository.startswith("timm/"):
+        architecture = net.pretrained_cfg.get("architecture")
+        raise SettingsError(f"timm has no pretrained weights for {architecture}. Add --no-pretrained.")
+    return repository.removeprefix("timm/")
+
+
+def require_timm_model(name: str, example: str) -> None:
+    """A name with a colon would have timm fetch a stranger's model, which a run folder must not ask for."""
+    if ":" in name or not timm.is_model(name):
+        close = difflib.get_close_matches(name, timm.list_models(), n=3)
+        raise SettingsError(f"timm has no model {name!r}. Try {', '.join(close or [example])}.")
+    try:
+        timm.get_pretrained_cfg(name)
+    except RuntimeError as error:  # an unknown tag after the dot
+        raise SettingsError(f"timm has no model {name!r}: {error}") from None

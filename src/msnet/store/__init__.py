@@ -2,7 +2,8 @@
 
 from msnet.store.config import CONFIG, FORMAT_VERSION, RunConfig, parse_config, read_config, write_config
 from msnet.store.records import LOG, SPLITS, SeenImage, read_log, read_splits, write_split
-from msnet.store.tensors import WEIGHTS, find_run, load_model, read_tensors, save_model, write_tensors
+from msnet.store.saved_model import WEIGHTS, find_run, load_model, save_model
+from msnet.store.weights_file import read_tensors, write_tensors
 
 __all__ = [
     "CONFIG",

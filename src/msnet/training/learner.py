@@ -37,7 +37,7 @@ class Learner:
         self._nets = [net for net in (master, slave) if net]
         # SGD's link rate acts on the gradient, before clipping: the links' is several times the rest's, and
         # would shorten the whole Master's step.
-        self._slowed = self.model.link_parameters() if self.recipe.recipe == "paper" else []
+        self._slowed = self.model.parameter_groups()["links"] if self.recipe.recipe == "paper" else []
         own = list(distributed.shard(range(self.recipe.batch_size)))
         # A process with no slot of its own still has to take part: it runs slot 0, and that counts for nothing.
         self.slots, self._counts = own or [0], bool(own)

@@ -39,7 +39,7 @@ class Objective(nn.Module):
     def forward(self, batch: Batch, step: int) -> tuple[Tensor, Tensor]:
         """The batch's share of the loss to differentiate, and its share of the tally that `update` takes."""
         if isinstance(self.model, PracticalModel) and batch.tokens is not None:
-            scores = self.model.scores_from_tokens(batch.pixels, batch.tokens)
+            scores = self.model.segment(batch.pixels, [batch.tokens])
         else:
             scores = self.model.scores(batch.pixels)
         tally = self.empty_tally()

@@ -68,7 +68,7 @@ def make_optimisers(
     others = {
         p: CORRECTION_RATE if "correction" in name else 1.0 for name, p in trained.items() if p not in hidden
     }
-    for parameter in model.link_parameters():  # both normalise the gradient, so scaling that would do nothing
+    for parameter in model.parameter_groups()["links"]:  # both normalise the gradient, so scaling that would do nothing
         (hidden if parameter in hidden else others)[parameter] *= recipe.link_rate
     return [
         torch.optim.AdamW(_groups(others, recipe), rate, (_MOMENTUM, 0.99), fused=True),

@@ -1,55 +1,28 @@
-"""model.safetensors, and finding a run on disk or on Hugging Face."""
+"""A run's model: saving it, loading it, and finding it on disk or on Hugging Face."""
 
+import dataclasses
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 from huggingface_hub import hf_hub_download
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import nn
 
 from msnet.errors import RunError
-from msnet.files import replacing
 from msnet.models import SegmentationModel, build_model
 from msnet.store.config import CONFIG, RunConfig, read_config, write_config
+from msnet.store.weights_file import read_tensors, write_tensors
 
 WEIGHTS = "model.safetensors"
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
-    """Replace `path` in one step. A failure leaves the file that was there."""
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    try:
-        with replacing(path) as scratch:
-            scratch.touch()
-            mode = scratch.stat().st_mode
-            save_file(plain, scratch, metadata)
-            scratch.chmod(mode)  # safetensors would leave it readable by its owner alone
-    except (OSError, SafetensorError) as error:
-        raise RunError(f"Could not write {path}: {error}. Free some space on that disk.") from error
-
-
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """A safetensors file's tensors and metadata. They are copies: Windows cannot replace a mapped file."""
-    try:
-        with safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            return tensors, file.metadata() or {}
-    except SafetensorError as error:
-        raise RunError(f"{path} is cut short or damaged ({error}). Copy the run folder again.") from None
-
-
-def save_model(run: Path, model: nn.Module, config: RunConfig) -> None:
-    """Write the two files that are enough to predict."""
+def save_model(run: Path, model: nn.Module, config: RunConfig) -> RunConfig:
+    """Write the two files that are enough to predict. Gives `config` as stored, with the weights' checksum."""
     run = Path(run)
     run.mkdir(parents=True, exist_ok=True)
-    weights = model.state_dict()
-    if not all(tensor.isfinite().all() for tensor in weights.values()):
-        raise RunError(f"The weights are not finite, so {run} was left as it was. Lower --learning-rate.")
-    write_tensors(run / WEIGHTS, weights)
+    config = dataclasses.replace(config, checksum=write_tensors(run / WEIGHTS, model.state_dict()))
     write_config(run, config)
+    return config
 
 
 def load_model(run: Path | str) -> tuple[SegmentationModel, RunConfig]:
@@ -58,7 +31,12 @@ def load_model(run: Path | str) -> tuple[SegmentationModel, RunConfig]:
     config = read_config(folder)
     if not (folder / WEIGHTS).is_file():
         raise RunError(f"{folder} has no {WEIGHTS}. If its training was stopped, go on with --resume.")
-    weights, _ = read_tensors(folder / WEIGHTS)
+    weights, metadata = read_tensors(folder / WEIGHTS)
+    if config.checksum and config.checksum != metadata.get("checksum"):
+        raise RunError(
+            f"{folder / WEIGHTS} does not match the checksum in {CONFIG}: it was changed, or is another run's. "
+            "Take both files from the same run. If its training was stopped, go on with --resume."
+        )
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
         model = build_model(config.architecture, len(config.classes))
     try:
