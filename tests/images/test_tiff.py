@@ -25,7 +25,7 @@ def noise(bands, dtype="uint8"):
 def test_every_band_is_kept_or_the_file_is_refused(tmp_path, monkeypatch, bands, dtype):
     pixels = noise(bands, dtype)
     path = save(tmp_path / "a.tif", pixels, bigtiff="yes")  # GDAL marks a fourth 8-bit band as alpha
-    assert images.image_info(path) == (40, 50, bands, dtype, True, True)
+    assert images.image_info(path)[:6] == (40, 50, bands, dtype, True, True)
     assert np.array_equal(images.read_image(path, Window(30, 5, 20, 10)).pixels, pixels[30:, 5:15])
     monkeypatch.setattr(tiff, "has_rasterio", lambda: False)
     with pytest.raises(DataError, match="pip install rasterio"):

@@ -1,8 +1,20 @@
 """Reading and writing image files. No torch here, and no opinion on what a mask's values mean."""
 
+from msnet.images.channels import channel_files
+from msnet.images.georeference import sidecars
 from msnet.images.reading import ImageFile, ImageLike, as_picture, image_info, read_image, read_mask
-from msnet.images.types import IMAGE_SUFFIXES, MAX_PIXELS, ImageInfo, Picture, RawMask, Window, windows
-from msnet.images.writing import TIFF_SUFFIXES, Put, mask_dtype, write_mask, writing
+from msnet.images.types import (
+    IMAGE_SUFFIXES,
+    MAX_PIXELS,
+    TIFF_SUFFIXES,
+    ImageInfo,
+    Picture,
+    RawMask,
+    Transform,
+    Window,
+    windows,
+)
+from msnet.images.writing import Put, mask_dtype, write_mask, writing
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -14,12 +26,15 @@ __all__ = [
     "Picture",
     "Put",
     "RawMask",
+    "Transform",
     "Window",
     "as_picture",
+    "channel_files",
     "image_info",
     "mask_dtype",
     "read_image",
     "read_mask",
+    "sidecars",
     "windows",
     "write_mask",
     "writing",

@@ -1,55 +1,96 @@
 """Ordinary image files, decoded whole by Pillow.
 
-The one EXIF rule is here: every file, photograph or mask, is turned upright by its own orientation tag,
-as viewers and labelling tools show it.
+The one EXIF rule is here: every file, photograph or mask, is turned upright by its own EXIF orientation,
+as viewers and labelling tools show it. An orientation in XMP is not applied, as LabelMe and browsers do not.
 """
 
 import struct
-import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile
+from PIL import (
+    BmpImagePlugin,
+    ExifTags,
+    GifImagePlugin,
+    Image,
+    ImageFile,
+    JpegImagePlugin,
+    PngImagePlugin,
+    TiffImagePlugin,
+    WebPImagePlugin,
+)
 
+from msnet.images.georeference import place_beside
 from msnet.images.types import (
     ImageInfo,
     Picture,
     RawMask,
     Window,
     as_labels,
+    is_flat,
     require_decodable,
     with_validity,
 )
 
-# MAX_PIXELS takes the place of Pillow's warning, which starts a little below it.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-
-_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF")
+_SIGNATURES: dict[bytes, type[ImageFile.ImageFile]] = {
+    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
+    b"\x89P": PngImagePlugin.PngImageFile,
+    b"II": TiffImagePlugin.TiffImageFile,
+    b"MM": TiffImagePlugin.TiffImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+    b"RI": WebPImagePlugin.WebPImageFile,
+    b"GI": GifImagePlugin.GifImageFile,
+}
 _GREY_TYPES = {"1": "uint8", "L": "uint8", "LA": "uint8", "I": "int32", "F": "float32"}
 _GREY_TYPES |= dict.fromkeys(("I;16", "I;16L", "I;16B", "I;16N"), "uint16")
 _DEEP_PNG_BANDS = {"RGB;16B": 3, "RGBA;16B": 3, "LA;16B": 1}
 
 
+def open_header(source: Path | IO[bytes]) -> ImageFile.ImageFile:
+    """As `Image.open`, but with no limit on the size: the caller has its own, and Pillow's is the host's."""
+    if isinstance(source, Path):
+        with source.open("rb") as file:
+            signature = file.read(2)
+    else:
+        signature = source.read(2)
+        source.seek(0)
+    try:
+        image = _SIGNATURES[signature](source)
+    except (KeyError, SyntaxError) as error:
+        raise Image.UnidentifiedImageError("it is no image") from error
+    image.info.pop("xmp", None)  # or Pillow turns a TIFF by it
+    return image
+
+
 class PillowReader:
     """Reads the header at once, and the pixels when they are first asked for."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, bands: int | None = None) -> None:
         self._path = path
         self._picture: Picture | None = None
+        other_bands = None
         with self._open() as image:
-            self._orientation = orientation_of(image)
+            self._orientation = tag = orientation_of(image)
             width, height = image.size
-            bands, dtype = (1, _GREY_TYPES[image.mode]) if image.mode in _GREY_TYPES else (3, "uint8")
+            require_decodable(path, height, width)
+            count, dtype = (1, _GREY_TYPES[image.mode]) if image.mode in _GREY_TYPES else (3, "uint8")
             self._deep = _raw_mode(image) if _raw_mode(image) in _DEEP_PNG_BANDS else None
+            if isinstance(image, TiffImagePlugin.TiffImageFile):
+                tag = image.tag_v2.get(ExifTags.Base.Orientation, 1)
+                if image.mode == "RGBA":  # GDAL calls any fourth 8-bit band alpha, near infrared included
+                    flat = is_flat(np.asarray(image.getchannel(3)))
+                    count = 3 if flat and bands != 4 else 4
+                    other_bands = 7 - count if flat else None
         if self._deep:
-            bands, dtype = _DEEP_PNG_BANDS[self._deep], "uint16"
+            count, dtype = _DEEP_PNG_BANDS[self._deep], "uint16"
         if self._orientation >= 5:
             height, width = width, height
-        require_decodable(path, height, width)
-        self.info = ImageInfo(height, width, bands, dtype)
+        crs, transform = place_beside(path) if tag == 1 else (None, None)
+        placed = bool(crs or transform)
+        self.info = ImageInfo(height, width, count, dtype, placed, False, crs, transform, tag, other_bands)
 
     def read(self, window: Window | None = None, reduce: int = 1) -> Picture:
         if reduce > 1 and window is None:
@@ -61,7 +102,9 @@ class PillowReader:
     def read_mask(self, window: Window | None = None) -> RawMask:
         with self._open() as image:
             lossy = _is_lossy(image, self._path)
-            if image.mode == "1":
+            if _is_inverted(image):
+                values = stored_values(image)
+            elif image.mode == "1":
                 values = np.array(image.convert("L")) // 255
             elif image.mode in ("P", "PA"):
                 values = np.array(image.getchannel(0))
@@ -82,13 +125,18 @@ class PillowReader:
         self._picture = None
 
     def _open(self) -> ImageFile.ImageFile:
-        return Image.open(self._path, formats=_FORMATS)
+        return open_header(self._path)
 
     def _decode(self, reduce: int) -> Picture:
         with self._open() as image:
             if reduce > 1:
                 image.draft(None, (-(-image.width // reduce), -(-image.height // reduce)))
-            pixels = self._decode_deep() if self._deep else pixels_of(image)
+            if self._deep:
+                pixels = self._decode_deep()
+            elif self.info.bands == 4:
+                pixels = np.array(image)
+            else:
+                pixels = pixels_of(image)
         return with_validity(upright(pixels, self._orientation))
 
     def _decode_deep(self) -> NDArray[Any]:
@@ -103,6 +151,45 @@ class PillowReader:
             parts = unpack("RGBA")
             return parts[..., :1] << 8 | parts[..., 1:2]
         return unpack(f"{self._deep}")[..., :3] << 8 | unpack(f"{self._deep}"[:-1] + "L")[..., :3]
+
+
+class PageReader:
+    """One page of a TIFF, as a channel: its stored values, whatever colours a viewer gives them."""
+
+    def __init__(self, path: Path, page: int) -> None:
+        self._path, self._page = path, page
+        self._picture: Picture | None = None
+        with open_header(path) as image:
+            image.seek(page)
+            dtype = _GREY_TYPES.get(image.mode, "uint8")
+            self.info = ImageInfo(image.height, image.width, len(image.getbands()), dtype)
+
+    def read(self, window: Window | None = None, reduce: int = 1) -> Picture:
+        if self._picture is None:
+            with open_header(self._path) as image:
+                image.seek(self._page)
+                self._picture = with_validity(stored_values(image).astype(self.info.dtype)[..., None])
+        return self._picture.crop(window) if window else self._picture
+
+    def read_mask(self, window: Window | None = None) -> RawMask:
+        return as_labels(self._path, RawMask(self.read(window).pixels[..., 0]))
+
+    def close(self) -> None:
+        self._picture = None
+
+
+def stored_values(image: Any) -> NDArray[Any]:
+    """(H, W) of a TIFF with one band. Under WhiteIsZero, Pillow inverts them and stretches them to 255."""
+    if not _is_inverted(image):
+        return np.array(image)
+    bits = image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))[0]
+    return (255 - np.array(image.convert("L"))) // (255 // (2**bits - 1))
+
+
+def _is_inverted(image: Any) -> bool:
+    if image.format != "TIFF" or image.mode not in ("1", "L"):
+        return False
+    return not image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION)
 
 
 def pixels_of(image: Image.Image) -> NDArray[Any]:
@@ -120,8 +207,10 @@ def orientation_of(image: Image.Image) -> int:
     """The EXIF orientation still to be applied, 1 to 8. Pillow turns TIFFs itself."""
     if image.format != "TIFF":
         with suppress(SyntaxError, ValueError, OSError, struct.error):  # broken EXIF spoils no pixels
-            # The base method reads the header alone; the PNG one would decode the image.
-            value = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+            # From a stand-in with no XMP and no pixels: a PNG's own method would decode the image.
+            header = Image.Image()
+            header.info = {key: value for key, value in image.info.items() if "exif" in str(key)}
+            value = header.getexif().get(ExifTags.Base.Orientation)
             if isinstance(value, int) and 1 <= value <= 8:
                 return value
     return 1

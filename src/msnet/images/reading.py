@@ -12,20 +12,29 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from msnet.errors import DataError, MSNetError
-from msnet.images.pillow import PillowReader, orientation_of, pixels_of, upright
-from msnet.images.tiff import TiffReader, needs_rasterio
+from msnet.images.channels import ChannelReader, channel_files
+from msnet.images.pillow import orientation_of, pixels_of, upright
+from msnet.images.tiff import open_reader
 from msnet.images.types import ImageInfo, Picture, RawMask, Reader, Window, too_large, with_validity
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any] | Picture
 
 
 class ImageFile:
-    """An image that stays open, for reading many windows. Every failure is a DataError that names it."""
+    """An image that stays open, for reading many windows. Every failure is a DataError that names it.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    `bands` is how many its data set or its model has. That settles whether a TIFF's flat last band is alpha
+    or a measurement, which the file alone cannot tell, and changes nothing else.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], bands: int | None = None) -> None:
         self.path = Path(path)
         with self._explained():
-            self._reader: Reader = (TiffReader if needs_rasterio(self.path) else PillowReader)(self.path)
+            files = channel_files(self.path)
+            if len(files) > 1:
+                self._reader: Reader = ChannelReader(self.path, [open_reader(file) for file in files])
+            else:
+                self._reader = open_reader(self.path, bands)
         self.info = self._reader.info
 
     def read(self, window: Window | None = None, *, reduce: int = 1) -> Picture:
@@ -48,8 +57,8 @@ class ImageFile:
             yield
         except MSNetError:
             raise
-        except FileNotFoundError:
-            raise DataError(f"{self.path} does not exist.") from None
+        except FileNotFoundError as error:
+            raise DataError(f"{error.filename or self.path} does not exist.") from None
         except Image.DecompressionBombError:
             raise too_large(self.path, "is huge") from None
         except Image.UnidentifiedImageError:
@@ -62,18 +71,21 @@ class ImageFile:
             raise DataError(f"{self.path} cannot be read ({reason}). Save it again, or remove it.") from error
 
 
-def image_info(path: str | os.PathLike[str]) -> ImageInfo:
+def image_info(path: str | os.PathLike[str], bands: int | None = None) -> ImageInfo:
     """What `read_image` would give, from the header."""
-    with ImageFile(path) as file:
+    with ImageFile(path, bands) as file:
         return file.info
 
 
-def read_image(path: str | os.PathLike[str], window: Window | None = None, *, reduce: int = 1) -> Picture:
+def read_image(
+    path: str | os.PathLike[str], window: Window | None = None, *, reduce: int = 1, bands: int | None = None
+) -> Picture:
     """An image or a window of it, upright. Grey has one band; palette, CMYK and RGBA become RGB.
 
-    `reduce` allows a picture up to that many times smaller, where that is quicker to decode.
+    `reduce` allows a picture up to that many times smaller, where that is quicker to decode. `bands` is as for
+    `ImageFile`.
     """
-    with ImageFile(path) as file:
+    with ImageFile(path, bands) as file:
         return file.read(window, reduce=reduce)
 
 
@@ -83,12 +95,12 @@ def read_mask(path: str | os.PathLike[str], window: Window | None = None) -> Raw
         return file.read_mask(window)
 
 
-def as_picture(image: ImageLike) -> Picture:
+def as_picture(image: ImageLike, bands: int | None = None) -> Picture:
     """A path, a PIL image, or an array of shape (H, W) or (H, W, bands), as a Picture."""
     if isinstance(image, Picture):
         return image
     if isinstance(image, str | os.PathLike):
-        return read_image(image)
+        return read_image(image, bands=bands)
     if isinstance(image, Image.Image):
         orientation = orientation_of(image)
         return with_validity(upright(pixels_of(image), orientation))

@@ -1,11 +1,8 @@
 """TIFFs: windows, any number of bands, no-data and georeferencing, through rasterio (the geo extra)."""
 
 import functools
-import importlib.util
-import os
-import warnings
+from contextlib import ExitStack
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,54 +10,36 @@ from numpy.typing import NDArray
 from PIL import TiffImagePlugin as tags
 
 from msnet.errors import DataError
+from msnet.images.channels import MOST_CHANNELS, ChannelReader, described_pages
+from msnet.images.gdal import crs_name, gdal_window, has_rasterio, open_dataset
+from msnet.images.georeference import place_beside
+from msnet.images.pillow import PageReader, PillowReader
 from msnet.images.types import (
     GEO_EXTRA,
     ImageInfo,
     Picture,
     RawMask,
+    Reader,
     Window,
     as_labels,
+    is_flat,
     require_decodable,
     with_validity,
 )
 
-_CACHE_BYTES = 128 * 2**20  # GDAL's own default is 5% of the machine's memory
 _NEW_SUBFILE_TYPE, _ORIENTATION = 254, 274
 _GEO_TAGS = {33550, 33922, 34264, 34735, 42113, 50844}  # scale, tie points, matrix, keys, no-data, RPCs
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
 
 
-def has_rasterio() -> bool:
-    return importlib.util.find_spec("rasterio") is not None
-
-
-@functools.cache
-def _rasterio() -> ModuleType:
-    import rasterio
-
-    if "GDAL_CACHEMAX" not in os.environ:
-        rasterio.env.set_gdal_config("GDAL_CACHEMAX", _CACHE_BYTES)
-    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    return rasterio
-
-
-def open_dataset(path: Path, mode: str = "r", **profile: Any) -> Any:
-    """A local TIFF, whatever its name looks like: GDAL also knows URLs, and formats that name other files."""
-    return _rasterio().open(path.absolute(), mode, driver="GTiff", **profile)
-
-
-def gdal_window(window: Window) -> tuple[tuple[int, int], ...]:
-    return tuple((part.start, part.stop) for part in window.slices)
-
-
-def needs_rasterio(path: Path) -> bool:
-    """Whether `path` is a TIFF for `TiffReader`. Refuses one that Pillow would read with a loss."""
+def open_reader(path: Path, bands: int | None = None) -> Reader:
+    """The reader that suits a file, by its header. `bands` is as for `ImageFile`."""
     with path.open("rb") as file:
         header = file.read(8)
         if header[:4] not in tags.PREFIXES:
-            return False
+            return PillowReader(path)
         if header[:4] == b"MM\x00+":  # Pillow cannot parse big-endian BigTIFF
-            return has_rasterio()
+            return TiffReader(path, bands) if has_rasterio() else PillowReader(path)
         header += file.read(8) if header[2] == 43 else b""
         page, second = tags.ImageFileDirectory_v2(header), tags.ImageFileDirectory_v2(header)
         file.seek(page.next)
@@ -68,12 +47,28 @@ def needs_rasterio(path: Path) -> bool:
         if page.next:
             file.seek(page.next)
             second.load(file)
+    channels = _channel_pages(path, page, second)
+    if channels > 1:
+        return ChannelReader(path, [PageReader(path, number) for number in range(channels)])
+    return TiffReader(path, bands) if _needs_rasterio(path, page) else PillowReader(path, bands)
+
+
+def _channel_pages(path: Path, page: tags.ImageFileDirectory_v2, second: tags.ImageFileDirectory_v2) -> int:
+    """How many pages the image has for its channels. Refuses a stack in depth or time."""
     same_size = all(second.get(side) == page[side] for side in (tags.IMAGEWIDTH, tags.IMAGELENGTH))
-    if same_size and not second.get(_NEW_SUBFILE_TYPE, 0) & 0b101:  # neither an overview nor a mask
-        raise DataError(
-            f"{path} is a stack of several pages. Save each page as a file of its own, "
-            "or, if they are the bands of one picture, save them as one page with several bands."
-        )
+    if not same_size or second.get(_NEW_SUBFILE_TYPE, 0) & 0b101:  # an overview or a mask
+        return 1
+    pages, channels = described_pages(str(page.get(tags.IMAGEDESCRIPTION, "")))
+    if pages == channels and 1 < channels <= MOST_CHANNELS:
+        return channels
+    raise DataError(
+        f"{path} is a stack of several pages. Save each slice or frame as a file of its own (in ImageJ: File > "
+        "Save As > Image Sequence). If the pages are channels, say so in Image > Properties, and save it again."
+    )
+
+
+def _needs_rasterio(path: Path, page: tags.ImageFileDirectory_v2) -> bool:
+    """Whether this is a TIFF for `TiffReader`. Refuses one that Pillow would read with a loss."""
     kind, bands = page.get(tags.PHOTOMETRIC_INTERPRETATION, _GREY), page.get(tags.SAMPLESPERPIXEL, 1)
     bits, alpha = max(page.get(tags.BITSPERSAMPLE, (1,))), page.get(tags.EXTRASAMPLES) in ((1,), (2,))
     colours = 4 if kind == _CMYK else 1 if kind in (_WHITE_IS_ZERO, _GREY, _PALETTE) else 3
@@ -91,26 +86,51 @@ def needs_rasterio(path: Path) -> bool:
 class TiffReader:
     """An open TIFF, for one thread. Its decoded blocks stay in GDAL's cache until it is closed."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, bands: int | None = None) -> None:
         self._path = path
-        self._file = file = open_dataset(path)
+        with ExitStack() as stack:
+            self._file = stack.enter_context(open_dataset(path))
+            self._read_header(bands)
+            self._closing = stack.pop_all()
+
+    def _read_header(self, wanted: int | None) -> None:
+        file = self._file
         if "complex" in file.dtypes[0]:
-            raise DataError(f"{path} holds complex numbers. Save their magnitude, or each part as a band.")
+            raise DataError(
+                f"{self._path} holds complex numbers. Save their magnitude, or each part as a band."
+            )
         roles = [role.name for role in file.colorinterp]
         self._one_bit = file.tags(1, "IMAGE_STRUCTURE").get("NBITS") == "1"
         self._palette: NDArray[np.uint8] | None = None
         if roles[0] == "palette" and not self._one_bit:
             self._palette = np.array([colour[:3] for colour in file.colormap(1).values()], np.uint8)
-        self._alpha = file.count > 1 and roles[-1] == "alpha" and _is_transparency(file)
+        crs = crs_name(file.crs.to_wkt()) if file.crs else None
+        transform = None if file.transform.is_identity else tuple(file.transform)[:6]
+        if transform and not crs:
+            crs = place_beside(self._path)[0]  # GDAL reads a world file, but not its .prj
+        placed = bool(crs or transform or file.gcps[0] or file.rpcs)
+        self._alpha, other_bands = False, None
+        # GDAL calls any fourth 8-bit band alpha, near infrared included. Only a flat one may be.
+        if file.count > 1 and roles[-1] == "alpha":
+            status = self._path.stat()
+            flat, hides_all = _last_band(file.name, status.st_mtime_ns, status.st_size)
+            if flat:
+                self._alpha = not (placed and hides_all and file.count == 4)
+                if wanted in (file.count, file.count - 1):
+                    self._alpha = wanted < file.count
+                other_bands = file.count if self._alpha else file.count - 1
         self._bands = list(range(1, file.count + 1 - self._alpha))
-        placed = bool(file.crs or not file.transform.is_identity or file.gcps[0] or file.rpcs)
         bands, dtype = (len(self._bands), file.dtypes[0]) if self._palette is None else (3, "uint8")
-        self.info = ImageInfo(file.height, file.width, bands, dtype, placed, windowed=True)
+        self.info = ImageInfo(
+            file.height, file.width, bands, dtype, placed, True, crs, transform, 1, other_bands
+        )
 
     def read(self, window: Window | None = None, reduce: int = 1) -> Picture:
+        from rasterio.enums import Resampling
+
         file, where = self._file, self._where(window, reduce)
         # Palette indices cannot be averaged.
-        method = _rasterio().enums.Resampling["average" if self._palette is None else "nearest"]
+        method = Resampling["average" if self._palette is None else "nearest"]
         bands = file.read(self._bands, resampling=method, **where)
         valid = None
         if file.nodata is not None:
@@ -133,7 +153,7 @@ class TiffReader:
         return as_labels(self._path, RawMask(values, self._palette, lossy), self._file.nodata)
 
     def close(self) -> None:
-        self._file.close()
+        self._closing.close()
 
     def _where(self, window: Window | None, reduce: int) -> dict[str, Any]:
         whole = Window(0, 0, self.info.height, self.info.width)
@@ -145,20 +165,11 @@ class TiffReader:
         return {"window": gdal_window(window), "out_shape": shape}
 
 
-def _is_transparency(file: Any) -> bool:
-    """Whether the last band really is alpha. GDAL calls any fourth 8-bit band so, near infrared included.
-
-    Alpha has one value nearly wherever it is not 0, and a measured band does not.
-    """
-    status = Path(file.name).stat()
-    return _last_band_is_flat(file.name, status.st_mtime_ns, status.st_size)
-
-
 @functools.lru_cache(maxsize=4096)
-def _last_band_is_flat(name: str, *_version: int) -> bool:
+def _last_band(name: str, *_version: int) -> tuple[bool, bool]:
+    """From spots all over a file: whether its last band is flat, and whether, as alpha, it would hide a picture."""
     with open_dataset(Path(name)) as file:
         tops, lefts = (np.unique(np.linspace(0, max(n - 64, 0), 7, dtype=int)) for n in file.shape)
-        spots = [Window(int(top), int(left), 64, 64) for top in tops for left in lefts]
-        values = np.concatenate([file.read(file.count, window=gdal_window(spot)).ravel() for spot in spots])
-    values = values[values != 0]
-    return not values.size or bool(np.mean(values == values.max()) > 0.75)
+        spots = [gdal_window(Window(int(top), int(left), 64, 64)) for top in tops for left in lefts]
+        first, last = np.hstack([file.read([1, file.count], window=spot).reshape(2, -1) for spot in spots])
+    return is_flat(last), bool(not last.any() and np.ptp(first) > 0)

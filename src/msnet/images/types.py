@@ -10,8 +10,12 @@ from numpy.typing import NDArray
 from msnet.errors import DataError
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"})
+TIFF_SUFFIXES = (".tif", ".tiff")
 MAX_PIXELS = 100_000_000  # of anything that is decoded in one go
 GEO_EXTRA = "pip install rasterio"  # all that the geo extra holds
+
+# a, b, c, d, e, f: the corner of the pixel at (column, row) is at x = a column + b row + c, y = d column + e row + f.
+Transform = tuple[float, float, float, float, float, float]
 
 
 class Window(NamedTuple):
@@ -42,14 +46,19 @@ class Window(NamedTuple):
 
 
 class ImageInfo(NamedTuple):
-    """What `read_image` gives for a file. `windowed`: a window is read without decoding the rest."""
+    """What `read_image` gives for a file."""
 
     height: int
     width: int
     bands: int
     dtype: str
     georeferenced: bool = False
-    windowed: bool = False
+    windowed: bool = False  # a window is read without decoding the rest
+    crs: str | None = None  # such as "EPSG:32633", or else WKT
+    transform: Transform | None = None
+    orientation: int = 1  # the EXIF tag by which it has been turned upright
+    # Where a flat last band may be alpha or a measurement: the number of bands in the other reading.
+    other_bands: int | None = None
 
 
 class Picture(NamedTuple):
@@ -93,9 +102,9 @@ def windows(height: int, width: int, side: int) -> Iterator[Window]:
             yield Window(top, left, min(side, height - top), min(side, width - left))
 
 
-def require_decodable(path: Path, height: int, width: int) -> None:
-    if height * width > MAX_PIXELS:
-        raise too_large(path, f"is {width}x{height}")
+def require_decodable(path: Path, height: int, width: int, times: int = 1) -> None:
+    if height * width * times > MAX_PIXELS:
+        raise too_large(path, f"is {width}x{height}" + " in many channels" * (times > 1))
 
 
 def too_large(path: Path, size: str) -> DataError:
@@ -103,6 +112,12 @@ def too_large(path: Path, size: str) -> DataError:
         f"{path} {size}, past the limit of {MAX_PIXELS // 10**6} million pixels for an image that is read "
         f"whole. Cut it up, or use it as a TIFF, which is read in windows with the geo extra ({GEO_EXTRA})."
     )
+
+
+def is_flat(band: NDArray[Any]) -> bool:
+    """Whether a band could be alpha, which has one value nearly wherever it is not 0."""
+    values = band[band != 0]
+    return not values.size or bool(np.mean(values == values.max()) > 0.75)
 
 
 def with_validity(pixels: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> Picture:

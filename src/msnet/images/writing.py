@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,9 @@ from PIL import Image
 
 from msnet.errors import DataError
 from msnet.files import replacing
-from msnet.images.tiff import gdal_window, open_dataset
-from msnet.images.types import ImageInfo, Window, windows
+from msnet.images.gdal import gdal_window, open_dataset
+from msnet.images.types import TIFF_SUFFIXES, ImageInfo, Window, windows
 
-TIFF_SUFFIXES = (".tif", ".tiff")
 Put = Callable[[Window, NDArray[Any]], None]
 
 
@@ -47,6 +46,7 @@ def writing(
     """Yield `put(window, values)`, which fills a file that lies exactly on the image `like`.
 
     Beside a windowed TIFF it is a tiled TIFF with the same georeferencing, and never whole in memory.
+    `sidecars` gives the files that must go with it.
     """
     if not (info.windowed and path.suffix in TIFF_SUFFIXES):
         canvas = np.zeros((info.height, info.width, bands)[: 2 if bands == 1 else 3], dtype)
@@ -55,7 +55,7 @@ def writing(
         return
     with open_dataset(like) as source:
         points, points_crs = source.gcps
-        place = {"gcps": points, "crs": points_crs} if points else {"crs": source.crs}
+        place = {"gcps": points, "crs": points_crs} if points else {"crs": source.crs or _crs_beside(info)}
         if not source.transform.is_identity:
             place["transform"] = source.transform
         place["rpcs"] = source.rpcs
@@ -67,6 +67,7 @@ def writing(
         yield lambda window, values: file.write(
             np.atleast_3d(values).transpose(2, 0, 1).astype(dtype), window=gdal_window(window)
         )
+    Path(f"{path}.aux.xml").unlink(missing_ok=True)  # `sidecars` gives it, for the file's final name
     # GDAL writes its last blocks while closing, where a full disk raises nothing.
     try:
         with open_dataset(path) as file:
@@ -74,6 +75,18 @@ def writing(
                 file.read(1, window=gdal_window(window))
     except OSError as error:
         raise OSError(errno.ENOSPC, f"Could not finish a TIFF in {path.parent}. Free some space.") from error
+
+
+def _crs_beside(info: ImageInfo) -> Any:
+    """The CRS from a `.prj` file, if GDAL understands it."""
+    from rasterio.crs import CRS
+
+    with suppress(ValueError):
+        if info.crs and info.crs.startswith("EPSG:"):
+            return CRS.from_epsg(info.crs.removeprefix("EPSG:"))
+        if info.crs:
+            return CRS.from_wkt(info.crs)
+    return None
 
 
 def _save(path: Path, values: NDArray[Any], palette: NDArray[np.uint8] | None) -> None:

@@ -1,0 +1,83 @@
+"""One image whose channels are stored apart: as a TIFF's pages (ImageJ, OME), or as files (nnU-Net)."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from msnet.errors import DataError
+from msnet.images.types import Picture, RawMask, Reader, Window, as_labels, require_decodable
+
+MOST_CHANNELS = 256
+
+
+class ChannelReader:
+    """Joins readers of one band each."""
+
+    def __init__(self, path: Path, channels: Sequence[Reader]) -> None:
+        self._path, self._channels = path, channels
+        first = channels[0].info
+        for number, channel in enumerate(channels):
+            if channel.info[:3] != (first.height, first.width, 1):
+                raise DataError(
+                    f"Channel {number} of {path} is not one band of {first.width}x{first.height}. "
+                    "Save all its channels grey, and at one size."
+                )
+        windowed = all(channel.info.windowed for channel in channels)
+        if not windowed:  # a colour image at the limit has as many values
+            require_decodable(path, first.height, first.width, max(1, len(channels) // 4))
+        dtype = np.result_type(*(channel.info.dtype for channel in channels)).name
+        self.info = first._replace(bands=len(channels), dtype=dtype, windowed=windowed)
+
+    def read(self, window: Window | None = None, reduce: int = 1) -> Picture:
+        pictures = [channel.read(window) for channel in self._channels]
+        pixels = np.concatenate([picture.pixels for picture in pictures], axis=2)
+        valid = [picture.valid for picture in pictures if picture.valid is not None]
+        return Picture(pixels, np.all(valid, axis=0) if valid else None)
+
+    def read_mask(self, window: Window | None = None) -> RawMask:
+        return as_labels(self._path, RawMask(self.read(window).pixels))
+
+    def close(self) -> None:
+        for channel in self._channels:
+            channel.close()
+
+
+def described_pages(description: str) -> tuple[int, int]:
+    """How many pages ImageJ's or OME's description of a TIFF counts, and how many channels. Else 1 and 1."""
+    if description.startswith("ImageJ="):
+        stated = dict(re.findall(r"^(\w+)=(\d{1,9})\s*$", description, re.MULTILINE))
+        return int(stated.get("images", 1)), int(stated.get("channels", 1))
+    images = re.findall(r"<(?:\w+:)?Pixels\b([^<>]*)>", description)
+    if len(images) != 1:
+        return 1, 1
+    sizes = dict(re.findall(r"\bSize([CZT])=[\"'](\d{1,9})", images[0]))
+    channels = int(sizes.get("C", 1))
+    return channels * int(sizes.get("Z", 1)) * int(sizes.get("T", 1)), channels
+
+
+def channel_files(path: Path) -> list[Path]:
+    """The files that make up the image that `path` belongs to: mostly `path` alone.
+
+    nnU-Net keeps channels as `case_0000.png`, `case_0001.png` and so on. Frames of a video have such names
+    too, so they are channels only where a `dataset.json` in their folder, or the one above, lists several.
+    """
+    name = re.fullmatch(r"(.+)_(0\d{3})", path.stem)
+    if not name or int(name[2]) >= MOST_CHANNELS:
+        return [path]
+    folder = path.absolute().parent
+    count = _listed_channels(folder / "dataset.json") or _listed_channels(folder.parent / "dataset.json")
+    files = [path.with_stem(f"{name[1]}_{number:04}") for number in range(min(count, MOST_CHANNELS))]
+    if path not in files or not any(file.is_file() for file in files[1:]):
+        return [path]  # R, G and B are listed as three channels, and kept in one file
+    return files
+
+
+def _listed_channels(path: Path) -> int:
+    try:
+        about = json.loads(path.read_bytes())
+        return len(about.get("channel_names") or about["modality"])
+    except (OSError, ValueError, AttributeError, KeyError, TypeError, RecursionError):
+        return 0
