@@ -66,7 +66,7 @@ def test_boundary_counts_equal_the_definition(seed):
 
     pairs = [(band(labels == row), band((predicted == row) & (labels >= 0))) for row in range(3)]
     expected = [[(a & b).sum() for a, b in pairs], [(a | b).sum() for a, b in pairs]]
-    assert metrics.boundary_counts(labels, predicted, 3, width).tolist() == expected
+    assert metrics.boundary_counts(labels, predicted, 3, width)[:2].tolist() == expected
     assert (metrics.erode(labels > 0, width) == (labels > 0) & ~band(labels > 0)).all()
 
 
@@ -123,3 +123,26 @@ def test_the_interval_agrees_with_scipys_bootstrap():
         )
         assert interval == pytest.approx(tuple(peer.confidence_interval), abs=0.006)
     assert metrics.bootstrap(images[:4], 3) == {}
+
+
+def test_labels_that_show_no_edge_get_no_boundary_score():
+    halves = np.zeros((40, 40), np.int16)
+    halves[:, 20:] = 1
+    strokes, outlined = np.full_like(halves, -1), halves.copy()
+    strokes[10:12, 2:38], strokes[2:38, 30:32] = 0, 1  # they cross once
+    outlined[:, 19:21] = -1
+    for labels in (strokes, outlined, np.zeros_like(halves)):
+        assert np.isnan(metrics.boundary_iou(metrics.boundary_counts(labels, halves, 3))).all()
+    said = halves.copy()
+    said[5, 5] = 2
+    iou = metrics.boundary_iou(metrics.boundary_counts(halves, said, 3))
+    assert 0.9 < iou[0] < 1 and iou[1:].tolist() == [1, 0]
+
+
+def test_blocks_of_one_scene_do_not_narrow_the_interval():
+    matrices = [np.array([[100, errors, 0], [errors, 100, 0]]) for errors in range(0, 80, 10)]
+    scenes = [ImageCounts.of(str(at), Scores(matrix)) for at, matrix in enumerate(matrices)]
+    blocks = [
+        ImageCounts(f"{each.name} {n}", each.counts, group=each.name) for each in scenes for n in range(9)
+    ]
+    assert metrics.bootstrap(blocks, 2)["miou"] == pytest.approx(metrics.bootstrap(scenes, 2)["miou"])

@@ -10,7 +10,7 @@ from msnet.classes import ClassTable
 from msnet.data import Problem, open_dataset
 from msnet.evaluation import Evaluation, evaluate_samples
 from msnet.metrics import ImageCounts, Scores, confusion_matrix
-from msnet.report import advice, pictures, tables, write_report
+from msnet.report import advice, class_rows, figures, write_report
 from tests.toys import toy_config, toy_model, write_scenes
 
 NAMES = [
@@ -37,7 +37,9 @@ def evaluation_of(pairs, count, **extra):
     matrices = [confusion_matrix(np.array(labels), np.array(said), count) for labels, said in pairs]
     images = tuple(ImageCounts.of(f"{at}.png", Scores(matrix)) for at, matrix in enumerate(matrices))
     classes = ClassTable.from_names([f"c{row}" for row in range(count)])
-    return Evaluation(classes, Scores(sum(matrices)), np.ones((2, count), int), images, len(images), **extra)
+    return Evaluation(
+        classes, Scores(sum(matrices)), np.ones((5, count), int), images, len(images), len(images), **extra
+    )
 
 
 @pytest.fixture(scope="module")
@@ -107,8 +109,8 @@ def test_the_page_stays_small_for_noise_in_many_classes(scored, tmp_path, monkey
     for field, count in (("labels", 250), ("predicted", 400), ("slave", 400)):
         monkeypatch.setattr(example, field, rng.integers(-1, count, (480, 480), np.int16))
     evaluation = evaluation_of([rng.integers(0, 400, (2, 2000)) for _ in range(20)], 400)
-    rows = tables.class_rows(evaluation, None)
-    figure = pictures.figure(example, rows, evaluation.classes.colours, "twins")
+    rows = class_rows.class_rows(evaluation, None)
+    figure = figures.figure(example, rows, evaluation.classes.colours, "twins")
     largest = max(map(len, [figure.photo, *figure.panels.values()]))
 
     problems = [Problem("odd", "x", "y" * 5000, fatal=False)] * 20_000
@@ -127,7 +129,7 @@ def test_one_image_with_two_one_or_no_classes(scored, tmp_path, labels):
 def test_misses_and_false_alarms_are_counted_by_image():
     found, missed, slightly = ([0] * 80 + [1] * 20, [0] * 90 + [1] * 10), [0] * 100, [0] * 99 + [1]
     pairs = [found, (found[0], missed), (found[0], slightly), (missed, found[1]), (missed, slightly)]
-    row = tables.class_rows(evaluation_of(pairs, 2), None)[1]
+    row = class_rows.class_rows(evaluation_of(pairs, 2), None)[1]
     assert (row.images, row.missed, row.false_alarms) == (3, ["1.png", "2.png"], ["3.png"])
 
 
@@ -145,15 +147,21 @@ def test_misses_and_false_alarms_are_counted_by_image():
 )
 def test_the_verdict(predicted, images, trained, answer):
     evaluation = evaluation_of([([0] * 6 + [1, 1, 2, 2], list(map(int, predicted)))] * images, 3)
-    assert advice.verdict(evaluation, tables.class_rows(evaluation, None), trained).answer.startswith(answer)
+    assert advice.verdict(evaluation, class_rows.class_rows(evaluation, None), trained).answer.startswith(
+        answer
+    )
 
 
 def test_the_advice_names_the_classes_and_their_confusions():
     evaluation = evaluation_of([([0] * 6 + [1] * 4 + [2] * 2, [0] * 9 + [1] + [0] * 2)] * 30, 4)
-    rows = tables.class_rows(evaluation, [990, 10, 0, 0])
-    fixes = list(advice.fixes(evaluation, rows, tables.confusions(evaluation, rows), None, [], []))
+    rows = class_rows.class_rows(evaluation, [990, 10, 0, 0])
+    fixes = list(advice.fixes(evaluation, rows, class_rows.confusions(evaluation, rows), None, [], []))
     assert [fix.action for fix in fixes[:2]] == ["Teach it “c2”.", "Label more “c1”."]
     assert "training images hold no “c2”" in fixes[0].reason
     assert "75% of it is taken for “c0”" in fixes[1].reason
     assert fixes[-1].action == "Score images with “c3”."
-    assert [cells for _, cells in tables.matrix(evaluation, rows)] == [[100, 0, 0], [75, 25, 0], [100, 0, 0]]
+    assert [cells for _, cells in class_rows.matrix(evaluation, rows)] == [
+        [100, 0, 0],
+        [75, 25, 0],
+        [100, 0, 0],
+    ]

@@ -72,7 +72,7 @@ def evaluate(
             return
     require_labels(evaluation)
     description = chosen.description + (f" Run with --scaling {scaling}." if scaling else "")
-    _show(evaluation.to_json(description, segmenter.config.temperature), as_json=json)
+    _show(evaluation.to_json(description), as_json=json)
     if report:
         write_report(
             report,

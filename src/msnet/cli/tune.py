@@ -69,9 +69,9 @@ def _show_scores(result: "Tuning") -> None:
     titles = ("IoU", "with CRF", "gain", "Boundary", "with CRF", "gain")
     columns = (Column(title, justify="right") for title in titles)
     table = Table(Column("Class", overflow="fold"), *columns, box=None, pad_edge=False)
-    scores = [Scores(tally.matrix) for tally in (result.before, result.after)]
+    scores = [Scores(counts.matrix) for counts in (result.before, result.after)]
     iou = np.stack([each.iou for each in scores])
-    boundary = np.stack([boundary_iou(tally.boundary) for tally in (result.before, result.after)])
+    boundary = np.stack([boundary_iou(counts.boundary) for counts in (result.before, result.after)])
     for row in np.flatnonzero(~np.isnan(iou).all(axis=0)):
         name = printable(result.classes.names[row])
         table.add_row(name, *cells(*iou[:, row]), *cells(*boundary[:, row]))

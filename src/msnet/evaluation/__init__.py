@@ -1,8 +1,18 @@
 """Scoring a model, or masks made by any tool, against labelled images."""
 
-from msnet.evaluation.masks import score_masks
-from msnet.evaluation.model import evaluate_samples
+from msnet.evaluation.mask_scores import score_masks
 from msnet.evaluation.result import Evaluation, require_labels
+from msnet.evaluation.scoring import evaluate_samples
 from msnet.evaluation.selection import Selection, select_samples
+from msnet.evaluation.subset import Subset, draw_subset
 
-__all__ = ["Evaluation", "Selection", "evaluate_samples", "require_labels", "score_masks", "select_samples"]
+__all__ = [
+    "Evaluation",
+    "Selection",
+    "Subset",
+    "draw_subset",
+    "evaluate_samples",
+    "require_labels",
+    "score_masks",
+    "select_samples",
+]

@@ -1,7 +1,8 @@
 """What an evaluation found."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,79 +13,190 @@ from msnet import metrics
 from msnet.classes import ClassTable
 from msnet.errors import DataError
 from msnet.evaluation.gallery import Gallery
-from msnet.evaluation.probe import Probe
+from msnet.evaluation.probe import DrawnPixels
 from msnet.metrics import ImageCounts, Reliability, Scores
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Scores of a set of images. The fields after `offered` are filled only where a model was run."""
+    """Scores of a set of images, from 0 to 1. One that is undefined is NaN."""
 
     classes: ClassTable
     scores: Scores
-    boundary: NDArray[np.int64]  # summed `metrics.boundary_counts`
-    per_image: tuple[ImageCounts, ...]
-    offered: int  # more than `images` where a time limit cut the pass short
+    boundary: NDArray[np.int64] = field(repr=False)  # summed `metrics.boundary_counts`
+    per_image: tuple[ImageCounts, ...] = field(repr=False)  # or per block, where blocks were scored
+    images: int  # how many were scored
+    offered: int  # more than `images` where they are a random part
+    description: str = ""  # what the images are, and what else they were used for
+
+    # The rest is filled only where a model was run.
     seconds: float = 0.0
     model_seconds: float = 0.0  # summed over the images, as is `crf_seconds`
     crf_seconds: float = 0.0
     crf: bool = False
-    probe: Probe | None = None
+    probe: DrawnPixels | None = None
     slave_scores: Scores | None = None  # with details, for a model that has a Slave
     gallery: Gallery | None = None  # with details
+    own_output: Sequence[str] = ()  # images whose labels are the model's own predictions
+    run_temperature: float = 1.0
+
+    def __repr__(self) -> str:
+        return f"<Evaluation: {self.caption()}>"
 
     @property
-    def images(self) -> int:
-        return len(self.per_image)
+    def miou(self) -> float:
+        return self.scores.miou
+
+    @property
+    def pixel_accuracy(self) -> float:
+        return self.scores.pixel_accuracy
+
+    @property
+    def class_accuracy(self) -> float:
+        return self.scores.class_accuracy
+
+    @property
+    def iou(self) -> dict[str, float]:
+        """Each class's IoU, by its name."""
+        return dict(zip(self.classes.names, self.scores.iou.tolist(), strict=True))
 
     @property
     def boundary_iou(self) -> NDArray[np.float64]:
-        """(C,), NaN for a class in neither the labels nor the predictions."""
+        """(C,). NaN for a class in neither the labels nor the predictions, or whose labels show no edge."""
         return metrics.boundary_iou(self.boundary)
 
     @property
     def boundary_miou(self) -> float:
         return metrics.mean_of_defined(self.boundary_iou)
 
+    @property
+    def calibration_error(self) -> float:
+        """The mean gap between the run's confidence and its accuracy, before any CRF."""
+        reliability = self.reliability(self.run_temperature)
+        if reliability is None:
+            return math.nan
+        return reliability.error
+
     @cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
+        """95% intervals of "miou", "pixel_accuracy" and "class_accuracy"; none for fewer than five images."""
         return metrics.bootstrap(self.per_image, len(self.classes), self.scores.averaging)
+
+    @cached_property
+    def class_pixels(self) -> NDArray[np.int64]:
+        """(C,): the labelled pixels that were really scored. `scores` weights those of a random part."""
+        index, _, labelled, _ = np.concatenate([image.counts for image in self.per_image], axis=1)
+        return np.bincount(index, labelled, len(self.classes)).astype(np.int64)
+
+    @property
+    def pixels(self) -> int:
+        return int(self.class_pixels.sum())
+
+    @property
+    def sampled(self) -> bool:
+        """Whether these are estimates from a random part of the offered images."""
+        return self.images < self.offered or any(image.weight != 1 for image in self.per_image)
 
     @cached_property
     def temperature(self) -> float:
         """The temperature that calibrates the model best on these images."""
-        return metrics.fit_temperature(self.probe.logits, self.probe.labels) if self.probe else 1.0
+        if self.probe is None:
+            return 1.0
+        return metrics.fit_temperature(self.probe.logits, self.probe.labels)
 
     def reliability(self, temperature: float) -> Reliability | None:
         """Confidence against accuracy at `temperature`, before any CRF. None where no model was run."""
-        return metrics.reliability(self.probe.logits, self.probe.labels, temperature) if self.probe else None
+        if self.probe is None or not len(self.probe.labels):
+            return None
+        return metrics.reliability(self.probe.logits, self.probe.labels, temperature)
+
+    def coverage(self, noun: str = "image") -> str:
+        """Such as "156 images" or "a random 40 of 156 images"."""
+        offered = f"{self.offered:,} {noun}{'s' * (self.offered != 1)}"
+        if not self.sampled:
+            return offered
+        if len(self.per_image) > self.images or self.images == self.offered:
+            return f"{len(self.per_image):,} random parts from {self.images:,} of {offered}"
+        return f"a random {self.images:,} of {offered}"
+
+    def caption(self, noun: str = "image") -> str:
+        """Such as "mIoU 61.2% (95% interval 58.0% to 64.1%) on a random 40 of 156 images"."""
+        interval = "too few images for an interval"
+        if self.intervals:
+            interval = "95% interval {:.1%} to {:.1%}".format(*self.intervals["miou"])
+        return f"mIoU {self.miou:.1%} ({interval}) on {self.coverage(noun)}"
 
     def protocol(self, description: str = "") -> str:
-        """How the scores were made, after `description`, which says what the images are."""
-        scores, present = self.scores, np.count_nonzero(~np.isnan(self.scores.iou))
-        sentences = [description]
-        if self.images < self.offered:
-            sentences.append(f"The time limit allowed {self.images:,} of the {self.offered:,} to be scored.")
-        sentences.append(
-            f"One confusion matrix over {scores.pixels:,} labelled pixels, at the labels' own resolution"
-            f"{', after the CRF' if self.crf else ''}."
-        )
-        if scores.averaging == "ade20k":
+        """How the scores were made, after what the images are: `description`, or else the evaluation's own."""
+        sentences = [description or self.description]
+        if self.sampled:
             sentences.append(
-                f"As in the ADE20K devkit, mIoU averages all {len(self.classes)} classes and scores an "
-                f"absent one 0 ({len(self.classes) - present} absent)."
+                f"The scores are estimates from {self.coverage()}, drawn to hold every class, and weighted "
+                "to stand for all."
+            )
+        after = ", after the CRF" if self.crf else ""
+        sentences.append(
+            f"One confusion matrix over {self.pixels:,} labelled pixels, at the labels' own resolution{after}."
+        )
+        total, present = len(self.classes), np.count_nonzero(~np.isnan(self.scores.iou))
+        if self.scores.averaging == "ade20k":
+            sentences.append(
+                f"As in the ADE20K devkit, mIoU averages all {total} classes and scores an absent one 0 "
+                f"({total - present} absent)."
             )
         else:
             sentences.append(
-                f"mIoU averages the classes in the labels or the predictions ({present} of "
-                f"{len(self.classes)}), class accuracy those in the labels."
+                f"mIoU averages the classes in the labels or the predictions ({present} of {total}), class "
+                "accuracy those in the labels."
             )
-        if scores.unanswered:
-            sentences.append(f"{scores.unanswered:,} pixels were predicted as no class, and count as wrong.")
+        if self.scores.unanswered:
+            sentences.append(
+                f"{self.scores.unanswered:,} pixels were predicted as no class, and count as wrong."
+            )
+        edgeless = np.count_nonzero(np.isnan(self.boundary_iou) & (self.class_pixels > 0))
+        if edgeless and math.isnan(self.boundary_miou):
+            sentences.append("The labels do not show where classes meet, so there is no boundary score.")
+        elif edgeless:
+            sentences.append(
+                f"Boundary IoU leaves out {edgeless} of the classes, whose labels do not show where they end."
+            )
         return " ".join(sentences).strip()
 
-    def to_json(self, description: str = "", temperature: float | None = None) -> dict[str, Any]:
-        """Plain JSON, with null for an undefined score. Calibration is measured at `temperature`."""
+    def summary(self) -> dict[str, Any]:
+        """The main scores and what they rest on, as plain JSON without names, for a run's config.json."""
+        return {
+            "miou": _defined(self.miou),
+            "pixel_accuracy": _defined(self.pixel_accuracy),
+            "class_accuracy": _defined(self.class_accuracy),
+            "iou": list(map(_defined, self.scores.iou)),
+            "miou_interval": list(self.intervals.get("miou", ())),
+            "images": self.images,
+            "images_offered": self.offered,
+            "sampled": self.sampled,
+        }
+
+    def to_json(self, description: str = "") -> dict[str, Any]:
+        """Plain JSON, with null for an undefined score."""
+        result: dict[str, Any] = {
+            "miou": _defined(self.miou),
+            "pixel_accuracy": _defined(self.pixel_accuracy),
+            "class_accuracy": _defined(self.class_accuracy),
+            "boundary_iou": _defined(self.boundary_miou),
+            "intervals": {name: list(ends) for name, ends in self.intervals.items()},
+            "images": self.images,
+            "images_offered": self.offered,
+            "pixels": self.pixels,
+            "protocol": self.protocol(description),
+            "classes": self._class_records(),
+        }
+        if self.probe is not None:
+            result["calibration_error"] = _defined(self.calibration_error)
+            result["temperature"] = self.run_temperature
+            result["model_seconds"] = self.model_seconds
+            result["crf_seconds"] = self.crf_seconds
+        return result
+
+    def _class_records(self) -> list[dict[str, Any]]:
         scores = self.scores
         columns = {
             "iou": scores.iou,
@@ -93,27 +205,13 @@ class Evaluation:
             "boundary_iou": self.boundary_iou,
             "share": metrics.ratio(scores.labelled, scores.labelled.sum()),
         }
-        result: dict[str, Any] = {
-            "miou": _defined(scores.miou),
-            "pixel_accuracy": _defined(scores.pixel_accuracy),
-            "class_accuracy": _defined(scores.class_accuracy),
-            "boundary_iou": _defined(self.boundary_miou),
-            "intervals": {name: list(ends) for name, ends in self.intervals.items()},
-            "images": self.images,
-            "pixels": scores.pixels,
-            "protocol": self.protocol(description),
-            "classes": [
-                {"name": name, "value": value, **{key: _defined(row[index]) for key, row in columns.items()}}
-                for index, (name, value) in enumerate(
-                    zip(self.classes.names, self.classes.values, strict=True)
-                )
-            ],
-        }
-        if temperature is not None and (reliability := self.reliability(temperature)):
-            result |= {"calibration_error": _defined(reliability.error), "temperature": temperature}
-        if self.probe is not None:
-            result |= {"model_seconds": self.model_seconds, "crf_seconds": self.crf_seconds}
-        return result
+        records = []
+        for row, name in enumerate(self.classes.names):
+            record: dict[str, Any] = {"name": name, "value": self.classes.values[row]}
+            for key, column in columns.items():
+                record[key] = _defined(column[row])
+            records.append(record)
+        return records
 
 
 def require_labels(evaluation: Evaluation) -> None:
@@ -125,4 +223,6 @@ def require_labels(evaluation: Evaluation) -> None:
 
 
 def _defined(value: float) -> float | None:
-    return None if math.isnan(value) else float(value)
+    if math.isnan(value):
+        return None
+    return float(value)

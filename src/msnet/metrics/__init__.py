@@ -3,9 +3,10 @@
 from msnet.metrics.boundary import boundary_counts, boundary_iou, boundary_width, erode
 from msnet.metrics.calibration import Reliability, fit_temperature, reliability, softmax
 from msnet.metrics.confusion import Averaging, Scores, confusion_matrix, mean_of_defined, ratio
-from msnet.metrics.images import ImageCounts, bootstrap
+from msnet.metrics.intervals import FEWEST_TO_RESAMPLE, ImageCounts, bootstrap
 
 __all__ = [
+    "FEWEST_TO_RESAMPLE",
     "Averaging",
     "ImageCounts",
     "Reliability",

@@ -31,7 +31,10 @@ def fit_temperature(logits: NDArray, labels: NDArray) -> float:
     while hot > 1.002 * cold:
         middle = math.sqrt(cold * hot)
         too_sure = (softmax(margins, middle) * margins).sum(dtype=np.float64) > 0
-        cold, hot = (middle, hot) if too_sure else (cold, middle)
+        if too_sure:
+            cold = middle
+        else:
+            hot = middle
     return round(math.sqrt(cold * hot), 3)
 
 

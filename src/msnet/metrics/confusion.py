@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 # which averages every class of the table and scores an absent one 0.
 Averaging = Literal["present", "ade20k"]
 
-_CHUNK = 2**20  # pixels widened to 64 bits at a time
+_CHUNK = 2**20  # pixels at a time, which bounds the memory
 
 
 def confusion_matrix(labels: NDArray, predicted: NDArray, num_classes: int) -> NDArray[np.int64]:
@@ -25,15 +25,30 @@ def confusion_matrix(labels: NDArray, predicted: NDArray, num_classes: int) -> N
     if max(labels.max(initial=0), predicted.max(initial=0)) >= num_classes:
         raise ValueError(f"Class indices must be below {num_classes}.")
     side = num_classes + 1
-    counts = np.zeros((side, side), np.int64)
+    counts = np.zeros(side * side)
     labels, predicted = labels.ravel(), predicted.ravel()
-    for start in range(0, labels.size, _CHUNK):
-        true, said = (
-            each[start : start + _CHUNK].astype(np.intp).clip(min=-1) for each in (labels, predicted)
-        )
-        # Shifted by one, "no class" lands in row or column 0, which is quicker than masking it out.
-        counts += np.bincount(true * side + said + (side + 1), minlength=side * side).reshape(side, side)
-    return np.roll(counts[1:], -1, axis=1)
+    for first in range(0, labels.size, _CHUNK):
+        chunk = slice(first, first + _CHUNK)
+        starts, lengths = shared_runs(labels[chunk], predicted[chunk])
+        true = np.maximum(labels[chunk][starts], -1, dtype=np.intp)
+        said = np.maximum(predicted[chunk][starts], -1, dtype=np.intp)
+        said[said < 0] = num_classes
+        # Shifted by one, ignored labels land in row 0, which is quicker than masking them out.
+        counts += np.bincount((true + 1) * side + said, lengths, side * side)
+    return counts.reshape(side, side)[1:].astype(np.int64)
+
+
+def shared_runs(first: NDArray, *others: NDArray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The start and length of each stretch over which none of these (N,) arrays changes.
+
+    Masks have few, so counting stretches is several times quicker than counting pixels.
+    """
+    changes = np.ones(first.size + 1, bool)
+    np.not_equal(first[1:], first[:-1], out=changes[1:-1])
+    for other in others:
+        changes[1:-1] |= other[1:] != other[:-1]
+    edges = changes.nonzero()[0]
+    return edges[:-1], edges[1:] - edges[:-1]
 
 
 def ratio(part: NDArray, whole: NDArray) -> NDArray[np.float64]:
@@ -44,7 +59,9 @@ def ratio(part: NDArray, whole: NDArray) -> NDArray[np.float64]:
 def mean_of_defined(values: NDArray[np.float64]) -> float:
     """The mean of the values that are not NaN; NaN if there are none."""
     defined = values[~np.isnan(values)]
-    return float(defined.mean()) if defined.size else math.nan
+    if not defined.size:
+        return math.nan
+    return float(defined.mean())
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,11 +106,13 @@ class Scores:
 
     @property
     def miou(self) -> float:
-        return mean_of_defined(np.nan_to_num(self.iou) if self.averaging == "ade20k" else self.iou)
+        if self.averaging == "ade20k":
+            return mean_of_defined(np.nan_to_num(self.iou))
+        return mean_of_defined(self.iou)
 
     @property
     def pixel_accuracy(self) -> float:
-        return int(self.hits.sum()) / self.pixels if self.pixels else math.nan
+        return float(ratio(self.hits.sum(), self.matrix.sum()))
 
     @property
     def class_accuracy(self) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 from msnet.data import Problem
 from msnet.evaluation import Evaluation
 from msnet.metrics import Reliability, Scores
-from msnet.report.tables import GOOD_IOU, RARE_SHARE, ROUGH_IOU, ClassRow, Confusion
+from msnet.report.class_rows import GOOD_IOU, RARE_SHARE, ROUGH_IOU, ClassRow, Confusion
 from msnet.report.wording import listed, percent, plural
 
 _FEW_IMAGES = 20

@@ -14,7 +14,7 @@ from msnet.data import Problem
 from msnet.evaluation import Evaluation
 from msnet.evaluation.gallery import SURE
 from msnet.files import write_text
-from msnet.report import advice, charts, pictures, tables, wording
+from msnet.report import advice, charts, class_rows, figures, wording
 from msnet.store import RunConfig
 
 
@@ -34,8 +34,8 @@ def write_report(
     `description` says what the images are and what else they were used for, and `trained` how many of them
     the model trained on. `log` is the run's training log, and `class_pixels` its (C,) training pixels.
     """
-    rows = tables.class_rows(evaluation, class_pixels)
-    confusions = tables.confusions(evaluation, rows)
+    rows = class_rows.class_rows(evaluation, class_pixels)
+    confusions = class_rows.confusions(evaluation, rows)
     reliability = evaluation.reliability(config.temperature)
     by_kind = defaultdict(list)
     for problem in problems:
@@ -60,14 +60,14 @@ def write_report(
         fixes=list(advice.fixes(evaluation, rows, confusions, reliability, log, problems)),
         rows=rows,
         confusions=confusions,
-        matrix=tables.matrix(evaluation, rows),
+        matrix=class_rows.matrix(evaluation, rows),
         reliability=reliability,
         reliability_chart=reliability and charts.reliability_chart(reliability),
         training_charts=charts.training_charts(log),
         last_logged=log[-1] if log else None,
         problems=by_kind,
         figures=_figures(evaluation, rows),
-        limits=tables,
+        limits=class_rows,
         sure=SURE,
     )
     Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -75,7 +75,7 @@ def write_report(
     write_text(Path(path), page.encode(errors="replace").decode())
 
 
-def _figures(evaluation: Evaluation, rows: Sequence[tables.ClassRow]) -> dict[str, list[pictures.Figure]]:
+def _figures(evaluation: Evaluation, rows: Sequence[class_rows.ClassRow]) -> dict[str, list[figures.Figure]]:
     ranked = [image.iou for image in evaluation.per_image if image.labelled_classes]
     if not evaluation.gallery or not ranked:
         return {}
@@ -88,4 +88,4 @@ def _figures(evaluation: Evaluation, rows: Sequence[tables.ClassRow]) -> dict[st
         "suspects": chosen.suspects,
         "twins": [each for each in twins.values() if each.slave is not None],
     }
-    return {part: [pictures.figure(each, rows, colours, part) for each in parts[part]] for part in parts}
+    return {part: [figures.figure(each, rows, colours, part) for each in parts[part]] for part in parts}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from msnet.report.tables import ClassRow
+from msnet.report.class_rows import ClassRow
 
 
 def percent(value: float, *, small: bool = False) -> str:

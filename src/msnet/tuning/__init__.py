@@ -1,5 +1,5 @@
 """Finding the CRF settings that suit a run, and measuring what they gain."""
 
-from msnet.tuning.crf import LEAST_GAIN, Tuning, tune_crf
+from msnet.tuning.tuner import LEAST_GAIN, Tuning, tune_crf
 
 __all__ = ["LEAST_GAIN", "Tuning", "tune_crf"]

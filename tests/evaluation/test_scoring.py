@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 from msnet import inference, metrics
 from msnet.data import DataOptions, block_of, open_dataset
 from msnet.errors import DataError
-from msnet.evaluation import evaluate_samples, score_masks
+from msnet.evaluation import draw_subset, evaluate_samples, score_masks
 from msnet.images import Window, write_mask
 from tests.toys import scene, toy_config, toy_model, toy_run, write_scenes
 
@@ -57,10 +57,14 @@ def test_the_sampled_calibration_error_is_that_of_all_pixels(segmenter, samples)
     assert evaluate_samples(segmenter, samples).reliability(1.0).error == pytest.approx(whole.error, abs=0.01)
 
 
-def test_a_time_limit_scores_the_first_image_and_says_so(segmenter, samples):
-    evaluation = evaluate_samples(segmenter, samples[::-1], seconds=0)
-    assert [image.name for image in evaluation.per_image] == [samples[-1].name]
-    assert "1 of the 7" in evaluation.protocol()
+def test_a_random_part_says_how_many_of_how_many_were_scored(segmenter, samples):
+    subset = draw_subset(samples, segmenter.classes, 5, fewest=5)
+    evaluation = evaluate_samples(segmenter, subset)
+    result = evaluation.to_json()
+    assert (result["images"], result["images_offered"], result["pixels"]) == (5, 7, 5 * 61 * 93)
+    assert evaluation.scores.pixels == pytest.approx(7 * 61 * 93, rel=0.001)
+    assert "a random 5 of 7 images" in result["protocol"]
+    assert "95% interval" in evaluation.caption() and "a random 5 of 7 images" in evaluation.caption()
 
 
 def test_no_images_is_an_error(segmenter):
@@ -95,8 +99,8 @@ def test_a_huge_tiff_is_scored_in_pieces_without_its_nodata(tmp_path, monkeypatc
 
     monkeypatch.setattr("msnet.inference.sheet._ONE_PIECE_PIXELS", 1000)
     monkeypatch.setattr("msnet.inference.sheet._PIECE_SIDE", 256)
-    monkeypatch.setattr("msnet.evaluation.masks._ONE_PIECE_PIXELS", 1000)
-    monkeypatch.setattr("msnet.evaluation.masks._PIECE_SIDE", 200)
+    monkeypatch.setattr("msnet.evaluation.mask_scores._ONE_PIECE_PIXELS", 1000)
+    monkeypatch.setattr("msnet.evaluation.mask_scores._PIECE_SIDE", 200)
     assert len(list(segmenter.stream(samples[0].image))) == 6
     evaluation = evaluate_samples(segmenter, samples, details=True)
     assert (evaluation.scores.matrix[:, :3] == expected).all()
@@ -148,7 +152,7 @@ def test_each_image_counts_once_under_torchrun(tmp_path):
     assert done.returncode == 0, done.stderr.decode()
     segmenter = inference.load(run, device="cpu", precision="fp32")
     alone = evaluate_samples(segmenter, open_dataset(data, classes=segmenter.classes).split("all"))
-    result, expected = json.loads(done.stdout), alone.to_json(temperature=1.0)
+    result, expected = json.loads(done.stdout), alone.to_json()
     assert (result["images"], result["pixels"]) == (7, 7 * 48 * 64)
     for key in ("miou", "boundary_iou", "calibration_error"):
         assert result[key] == pytest.approx(expected[key], abs=1e-4)

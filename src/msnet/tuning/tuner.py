@@ -16,12 +16,12 @@ from msnet.classes import ClassTable
 from msnet.crf import NO_CHANGE, CRFSettings, refine
 from msnet.data import DataOptions, Sample, read_labels
 from msnet.errors import RunError
-from msnet.evaluation.tally import Tally, without_nodata
+from msnet.evaluation.counting import PixelCounts, count_piece, without_nodata
 from msnet.images import Window
 from msnet.inference import Prediction, Segmenter
 from msnet.metrics import Scores
 from msnet.progress import bar
-from msnet.tuning.images import halves, parts, validation_images
+from msnet.tuning.halves import halves, parts, validation_images
 from msnet.tuning.search import STARTS, Matrix, Search, Trial, labelled_iou
 
 LEAST_GAIN = 0.001  # of mIoU; less is noise, and not worth the CRF's time
@@ -44,8 +44,8 @@ class Tuning:
     tried: int  # how many settings
     searched: Seen
     measured: Seen
-    before: Tally
-    after: Tally
+    before: PixelCounts
+    after: PixelCounts
     crf_seconds: float  # for each megapixel
 
     @property
@@ -133,11 +133,13 @@ class _Tuner:
         search = Search(trials, first, max(started + seconds, self._end - 2 * self._rate * pixels_to_measure))
         return search.run(self._tick), len(search.tried), tuple(seen)
 
-    def measure(self, samples: Sequence[Sample], settings: CRFSettings) -> tuple[Seen, Tally, Tally, float]:
+    def measure(
+        self, samples: Sequence[Sample], settings: CRFSettings
+    ) -> tuple[Seen, PixelCounts, PixelCounts, float]:
         """The samples that time allowed, their counts before and after, and CRF seconds per megapixel."""
         started = time.monotonic()
         size = _clamp((self._end - started) / (_FEWEST_PARTS * self._rate), _MEASURED_PART)
-        before, after = Tally(len(self._classes)), Tally(len(self._classes))
+        before, after = PixelCounts.zeros(len(self._classes)), PixelCounts.zeros(len(self._classes))
         seen, pixels, crf_seconds = {}, 0, 0.0
         for sample, part in parts(samples, self._classes, size):
             now = time.monotonic()
@@ -145,12 +147,11 @@ class _Tuner:
                 break
             seen[sample] = True
             for piece, labels, prediction in self._predict(part, settings):
-                before.add_piece(part, piece, labels, prediction.with_crf(NO_CHANGE).indices)
-                after.add_piece(part, piece, labels, prediction.indices)
+                plain = prediction.with_crf(NO_CHANGE).indices
+                before = before.plus(count_piece(part, piece, labels, plain, len(self._classes)))
+                after = after.plus(count_piece(part, piece, labels, prediction.indices, len(self._classes)))
                 pixels += labels.size
                 crf_seconds += prediction.crf_seconds
-            before.end_image(part)
-            after.end_image(part)
         return tuple(seen), before, after, crf_seconds / pixels * 1e6
 
     def _predict(

@@ -13,10 +13,10 @@ from msnet.data import DataOptions, Dataset, Sample, open_dataset, read_labels, 
 from msnet.data.labels import keys_of, raw_of
 from msnet.data.problems import listing
 from msnet.errors import DataError
-from msnet.evaluation.matching import MaskFolder
+from msnet.evaluation.counting import PieceReader, PixelCounts, RunningCounts, count_piece, without_nodata
+from msnet.evaluation.mask_folder import MaskFolder
 from msnet.evaluation.result import Evaluation
 from msnet.evaluation.selection import count, origin_of, select_samples
-from msnet.evaluation.tally import PieceReader, Tally, without_nodata
 from msnet.images import TIFF_SUFFIXES, Window, image_info, read_mask, windows
 from msnet.metrics import Averaging, Scores
 from msnet.progress import bar
@@ -53,14 +53,15 @@ def score_masks(
     # The devkit's mean is over its fixed list of classes, whatever else the masks hold.
     reader = _MaskReader(dataset.classes, most_strays=0 if averaging == "ade20k" else _MOST_STRAYS)
     known = len(dataset.classes)
-    tally = Tally(known + _MOST_STRAYS)
+    counts = RunningCounts(known + _MOST_STRAYS)
     with bar("Scoring", len(samples)) as progress:
         for sample, mask in zip(samples, masks, strict=True):
-            _add(tally, sample, mask, reader)
+            counts.add_image(sample, _count_image(sample, mask, reader))
             progress.advance()
-    if (unknown := tally.matrix[:, known:].sum()) > tally.matrix.sum() / 2:
+    matrix = counts.total.matrix
+    if (unknown := matrix[:, known:].sum()) > matrix.sum() / 2:
         raise DataError(
-            f"{unknown / tally.matrix.sum():.0%} of the pixels in {predictions} hold no class of "
+            f"{unknown / matrix.sum():.0%} of the pixels in {predictions} hold no class of "
             f"{data_path}. Save the masks with the labels' own values or colours, or name their classes "
             "with --classes or --run."
         )
@@ -70,9 +71,11 @@ def score_masks(
         )
     classes = reader.table_with_strays()
     rows = np.arange(len(classes))
-    scores = Scores(tally.matrix[np.ix_(rows, np.append(rows, -1))], averaging)
+    scores = Scores(matrix[np.ix_(rows, np.append(rows, -1))], averaging)
+    boundary = counts.total.boundary[:, rows]
+    images = len(samples)
     return Evaluation(
-        classes, scores, tally.boundary[:, rows], tally.sorted_images(), len(samples)
+        classes, scores, boundary, counts.sorted_images(), images, images, description
     ), description
 
 
@@ -126,7 +129,7 @@ def _covered_split(folder: MaskFolder, dataset: Dataset) -> str:
     return next((name for name in order if used[name]), order[0])
 
 
-def _add(tally: Tally, sample: Sample, mask: Path, reader: _MaskReader) -> None:
+def _count_image(sample: Sample, mask: Path, reader: _MaskReader) -> PixelCounts:
     (height, width), (found_height, found_width) = sample.image_size, image_info(mask)[:2]
     if (height, width) != (found_height, found_width):
         raise DataError(
@@ -142,7 +145,11 @@ def _add(tally: Tally, sample: Sample, mask: Path, reader: _MaskReader) -> None:
         pieces = list(windows(sample.height, sample.width, _PIECE_SIDE))
     # Only a TIFF can mark pixels as no-data, so no other picture needs decoding.
     marks_nodata = sample.image.suffix.lower() in TIFF_SUFFIXES
+    num_classes = len(reader.classes) + _MOST_STRAYS
+    counts = PixelCounts.zeros(num_classes)
     for piece in pieces:
-        valid = read_pixels(sample, piece).valid if marks_nodata else None
-        tally.add_piece(sample, piece, without_nodata(labels(piece), valid), predicted(piece))
-    tally.end_image(sample)
+        truth = labels(piece)
+        if marks_nodata:
+            truth = without_nodata(truth, read_pixels(sample, piece).valid)
+        counts = counts.plus(count_piece(sample, piece, truth, predicted(piece), num_classes))
+    return counts

@@ -1,9 +1,7 @@
 """Which validation images the search may see, and cutting large ones into parts that it can afford."""
 
-import math
 import random
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 
 from msnet.classes import ClassTable
@@ -12,7 +10,7 @@ from msnet.data.sample import blocks_of
 from msnet.data.splitting.duplicates import SAME, augmented_names, groups_of, look_alikes, same_pixels
 from msnet.errors import DataError
 from msnet.evaluation import select_samples
-from msnet.images import Window
+from msnet.evaluation.subset import even_grid
 
 
 def validation_images(run: Path, data: Path, options: DataOptions, split: str | None) -> list[Sample]:
@@ -55,7 +53,7 @@ def parts(samples: Sequence[Sample], classes: ClassTable, pixels: float) -> Iter
     """(sample, labelled part of it) for parts of at most `pixels`; one of every sample before any second."""
     shuffler, waiting = random.Random(0), []
     for sample in samples:
-        grid = _grid(sample.window or Window(0, 0, sample.height, sample.width), pixels)
+        grid = even_grid(sample, pixels)
         blocks = [sample] if len(grid) == 1 else blocks_of(sample, classes, shuffler.sample(grid, len(grid)))
         for turn, block in enumerate(block for block in blocks if block.counts):
             if turn:
@@ -64,15 +62,3 @@ def parts(samples: Sequence[Sample], classes: ClassTable, pixels: float) -> Iter
                 yield sample, block
     for _, sample, block in sorted(waiting, key=lambda entry: entry[0]):
         yield sample, block
-
-
-def _grid(whole: Window, pixels: float) -> list[Window]:
-    if whole.height * whole.width <= pixels:
-        return [whole]
-    down = max(1, round(whole.height / math.sqrt(pixels)))
-    across = math.ceil(whole.width / (pixels // math.ceil(whole.height / down)))
-    rows, columns = (
-        [start + length * at // count for at in range(count + 1)]
-        for start, length, count in ((whole.top, whole.height, down), (whole.left, whole.width, across))
-    )
-    return [Window(t, x, b - t, r - x) for t, b in pairwise(rows) for x, r in pairwise(columns)]

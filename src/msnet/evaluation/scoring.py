@@ -1,0 +1,207 @@
+"""Running a model over labelled images, once, on one process or many.
+
+The model runs in batches. Meanwhile threads decode the labels and count, and the caller's thread adds up.
+"""
+
+import functools
+import os
+import time
+import zlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+
+from msnet import distributed, metrics
+from msnet.data import Sample, read_labels
+from msnet.errors import DataError
+from msnet.evaluation import own_output
+from msnet.evaluation.counting import (
+    PieceReader,
+    PixelCounts,
+    RunningCounts,
+    count_piece,
+    weighted,
+    without_nodata,
+)
+from msnet.evaluation.gallery import Example, Gallery
+from msnet.evaluation.probe import DrawnPixels, Probe
+from msnet.evaluation.result import Evaluation
+from msnet.evaluation.subset import Subset
+from msnet.images import Picture, Window
+from msnet.inference import Prediction, Segmenter
+from msnet.metrics import Averaging, Scores
+from msnet.progress import bar
+from msnet.store import RunConfig
+
+_MOST_THREADS = 6
+_WAITING_PIXELS = 2**24  # of predictions that are not counted yet
+_WAITING_PIECES = 128
+
+
+def evaluate_samples(
+    segmenter: Segmenter,
+    samples: Sequence[Sample] | Subset,
+    *,
+    crf: bool = False,
+    details: bool = False,
+    seconds: float | None = None,
+    averaging: Averaging = "present",
+) -> Evaluation:
+    """Score `segmenter` on `samples`, at their own resolution. Ignored and no-data pixels are left out.
+
+    Under torchrun every process must call this; each image is run by one, and all get the result.
+    `details` also gathers the pictures for a report, and the Slave's scores.
+    """
+    subset = samples if isinstance(samples, Subset) else Subset.whole(samples)
+    if not subset.samples:
+        raise DataError("There are no images to score. Choose another split or folder.")
+    started = time.perf_counter()
+    found = _Findings(subset, len(segmenter.classes))
+    with bar("Scoring", len(distributed.shard(subset.samples))) as progress:
+        for image in _scored_images(segmenter, subset, found.probe, crf=crf, details=details):
+            found.add(image)
+            progress.advance()
+    total, *others = distributed.gather(found)
+    for other in others:
+        total.merge(other)
+
+    slave_scores = None
+    if total.slave_matrix.any():
+        slave_scores = Scores(total.slave_matrix, averaging)
+    return Evaluation(
+        segmenter.classes,
+        Scores(total.counts.total.matrix, averaging),
+        total.counts.total.boundary,
+        total.counts.sorted_images(),
+        images=subset.images,
+        offered=subset.offered,
+        seconds=time.perf_counter() - started,
+        model_seconds=total.model_seconds,
+        crf_seconds=total.crf_seconds,
+        crf=crf,
+        probe=total.probe.pixels(),
+        slave_scores=slave_scores,
+        gallery=total.gallery if details else None,
+        run_temperature=segmenter.config.temperature,
+        own_output=own_output.labelled_by_the_model(total.close_calls),
+    )
+
+
+def _scored_images(
+    segmenter: Segmenter, subset: Subset, probe: Probe, *, crf: bool, details: bool
+) -> Iterator["_ImageScorer"]:
+    """This process's share of the images, in order, each with all of its pieces counted."""
+    samples, weights = distributed.shard(subset.samples), distributed.shard(subset.weights)
+    waiting: deque[tuple[_ImageScorer, Future[None]]] = deque()
+    waiting_pixels = 0
+    pieces = _pieces(segmenter, samples, crf, details)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool, closing(pieces):
+        current = -1
+        for index, place, picture, prediction in pieces:
+            if index == current:
+                image, counting = waiting.pop()
+                counting.result()  # the pieces of one image take turns
+            else:
+                image = _ImageScorer(samples[index], weights[index], segmenter.config, probe, details)
+                waiting_pixels += image.pixels
+                current = index
+            waiting.append((image, pool.submit(image.add, place, picture, prediction)))
+
+            # The last image may have more pieces to come.
+            while len(waiting) > 1:
+                image, counting = waiting[0]
+                if (
+                    not counting.done()
+                    and waiting_pixels < _WAITING_PIXELS
+                    and len(waiting) < _WAITING_PIECES
+                ):
+                    break
+                counting.result()
+                waiting.popleft()
+                waiting_pixels -= image.pixels
+                yield image
+        for image, counting in waiting:
+            counting.result()
+            yield image
+
+
+def _pieces(segmenter, samples, crf, details):
+    for index, sample in enumerate(samples):
+        for piece in segmenter.stream(sample.image, sample.window, crf=crf, slave=details):
+            yield index, *piece
+
+
+class _ImageScorer:
+    """Gathers all that is kept of one image, piece by piece."""
+
+    def __init__(self, sample: Sample, weight: float, config: RunConfig, probe: Probe, details: bool) -> None:
+        self.sample, self.weight = sample, weight
+        self.pixels = sample.height * sample.width
+        self.counts = PixelCounts.zeros(len(config.classes))
+        self.slave_matrix = np.zeros_like(self.counts.matrix)
+        self.drawn: list[DrawnPixels] = []
+        self.close_calls: list[own_output.CloseCalls] = []
+        self.example = Example(sample, config) if details else None
+        self.model_seconds = self.crf_seconds = 0.0
+
+        self._probe = probe
+        whole = Window(0, 0, sample.height, sample.width)
+        self._corner = sample.window or whole
+        read = functools.partial(read_labels, sample, config.classes)
+        self._labels = PieceReader(sample.labels.path, whole, read)
+        # Seeded by the image, so that the draws do not depend on which process has it.
+        seed = [zlib.crc32(sample.name.encode(errors="replace")), self._corner.top, self._corner.left]
+        self._probe_random, self._doubt_random = np.random.default_rng(seed).spawn(2)
+
+    def add(self, place: Window, picture: Picture, prediction: Prediction) -> None:
+        num_classes = len(self.counts.matrix)
+        piece = place.shifted(-self._corner.top, -self._corner.left)
+        labels = without_nodata(self._labels(piece), picture.valid)
+        counts = count_piece(self.sample, piece, labels, prediction.indices, num_classes)
+        self.counts = self.counts.plus(counts)
+        self.drawn.append(self._probe.draw(labels, prediction, self.weight, self._probe_random))
+        calls = own_output.close_calls(self.sample.name, labels, prediction, counts)
+        if calls:
+            self.close_calls.append(calls)
+        if self.example:
+            self.example.add_piece(piece, picture, labels, prediction, self._doubt_random)
+        if prediction.slave_indices is not None:
+            self.slave_matrix += metrics.confusion_matrix(labels, prediction.slave_indices, num_classes)
+        self.model_seconds += prediction.model_seconds
+        self.crf_seconds += prediction.crf_seconds
+
+
+class _Findings:
+    """All that one process gathers."""
+
+    def __init__(self, subset: Subset, num_classes: int) -> None:
+        self.counts = RunningCounts(num_classes)
+        self.slave_matrix = np.zeros_like(self.counts.total.matrix)
+        self.probe = Probe(subset, num_classes)
+        self.gallery = Gallery()
+        self.close_calls: list[own_output.CloseCalls] = []
+        self.model_seconds = self.crf_seconds = 0.0
+
+    def add(self, image: _ImageScorer) -> None:
+        image_counts = self.counts.add_image(image.sample, image.counts, image.weight)
+        self.slave_matrix += weighted(image.slave_matrix, image.weight)
+        for drawn in image.drawn:
+            self.probe.add(drawn)
+        if image.example:
+            image.example.counts = image_counts
+            self.gallery.add(image.example)
+        self.close_calls += image.close_calls
+        self.model_seconds += image.model_seconds
+        self.crf_seconds += image.crf_seconds
+
+    def merge(self, other: "_Findings") -> None:
+        self.counts.merge(other.counts)
+        self.slave_matrix += other.slave_matrix
+        self.probe.add(other.probe.pixels())
+        self.gallery.merge(other.gallery)
+        self.close_calls += other.close_calls
+        self.model_seconds += other.model_seconds
+        self.crf_seconds += other.crf_seconds

@@ -1,0 +1,90 @@
+"""Counts kept for each image, and the interval that resampling the images gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msnet.metrics.confusion import Averaging, Scores, mean_of_defined, ratio
+
+FEWEST_TO_RESAMPLE = 5
+_STRAY_SHARE = 0.005
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class ImageCounts:
+    """One image's pixels for the K classes in its labels or prediction, so that 20,000 of them stay small."""
+
+    name: str
+    counts: NDArray[np.int64]  # (4, K): class index, hits, labelled, predicted
+    weight: float = 1.0  # how many images it stands for, in a random part of a split
+    group: str | None = None  # shared by images that are not independent, such as the blocks of one scene
+
+    @classmethod
+    def of(cls, name: str, scores: Scores, weight: float = 1.0, group: str | None = None) -> "ImageCounts":
+        table = np.array([np.arange(len(scores.hits)), scores.hits, scores.labelled, scores.predicted])
+        return cls(name, table[:, table[1:].any(axis=0)], weight, group)
+
+    @property
+    def labelled_classes(self) -> int:
+        return int(np.count_nonzero(self.counts[2]))
+
+    @property
+    def iou(self) -> float:
+        """Mean IoU of the image's classes, to rank images by. A few stray pixels do not add a class."""
+        _, hits, labelled, predicted = self.counts
+        counted = (labelled > 0) | (predicted >= _STRAY_SHARE * labelled.sum())
+        return mean_of_defined(ratio(hits, labelled + predicted - hits)[counted])
+
+
+def bootstrap(
+    images: Sequence[ImageCounts], num_classes: int, averaging: Averaging = "present"
+) -> dict[str, tuple[float, float]]:
+    """95% intervals of "miou", "pixel_accuracy" and "class_accuracy"; none for fewer than five images.
+
+    This is the Bayesian bootstrap, which reweights the images where the classic one redraws them. A redraw
+    drops the rare classes, and with them the lowest scores, so its interval can lie above the mean itself.
+    """
+    from scipy.sparse import csr_array  # slow to import
+
+    images = [image for image in images if image.labelled_classes]
+    if len(images) < FEWEST_TO_RESAMPLE:
+        return {}
+    classes, *columns = np.concatenate([image.counts for image in images], axis=1)
+    sizes = [image.counts.shape[1] for image in images]
+    owners = np.repeat(_units(images), sizes)
+    weights = np.repeat([image.weight for image in images], sizes)
+    units = owners.max() + 1
+    rounds = min(max(4_000_000 // units, 200), 2000)
+    reweighting = np.random.default_rng(0).standard_exponential((units, rounds))
+    sums = []
+    for column in columns:
+        by_unit = csr_array((column * weights, (classes, owners)), shape=(num_classes, units))
+        sums.append(by_unit @ reweighting)
+    hits, labelled, predicted = sums  # each (C, rounds)
+
+    iou = ratio(hits, labelled + predicted - hits)
+    if averaging == "ade20k":
+        iou = np.nan_to_num(iou)
+    return {
+        "miou": _middle(np.nanmean(iou, axis=0)),
+        "pixel_accuracy": _middle(hits.sum(axis=0) / labelled.sum(axis=0)),
+        "class_accuracy": _middle(np.nanmean(ratio(hits, labelled), axis=0)),
+    }
+
+
+def _units(images: Sequence[ImageCounts]) -> list[int]:
+    """What is reweighted as one: each image's group, or the image itself where there are too few groups."""
+    numbers: dict[str, int] = {}
+    units = []
+    for image in images:
+        units.append(numbers.setdefault(image.group or image.name, len(numbers)))
+    if len(numbers) < FEWEST_TO_RESAMPLE:
+        return list(range(len(images)))
+    return units
+
+
+def _middle(values: NDArray[np.float64]) -> tuple[float, float]:
+    low, high = np.quantile(values, [0.025, 0.975])
+    return float(low), float(high)
