@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 IGNORE = -1
+_JOINERS = "\u200c\u200d"  # of no width, but part of the spelling in Persian, Indic scripts and emoji
 
 Colour = tuple[int, int, int]
 # What a label file holds at a pixel: a value, a colour, a shape's name, or None where nothing is drawn.
@@ -38,7 +39,7 @@ def parse_colour(text: str) -> Colour | None:
 
 def printable(text: str) -> str:
     """`text` with a space for each control code, which a terminal or a page would otherwise obey."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+    return "".join(letter if letter.isprintable() or letter in _JOINERS else " " for letter in text)
 
 
 def fold(name: str) -> str:

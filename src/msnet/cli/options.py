@@ -39,6 +39,21 @@ class DataFlags:
     line_width: int | None = None
     """Width in pixels of LabelMe's lines and points (default 10)."""
 
+    class_attribute: str | None = None
+    """Which of VIA's region attributes is the class."""
+
+    mask_names: Literal["classes", "one-class"] | None = None
+    """Whether binary masks such as masks/cat/x.png and x-dog.png are a class for each name, or all one."""
+
+    mask_orientation: Literal["upright", "stored"] | None = None
+    """Where EXIF turns a photo: whether its labels fit it as a viewer shows it, or its stored pixels."""
+
+    resize_masks: Switch = False
+    """Stretch labels of another size over their photos."""
+
+    ignore_georeference: Switch = False
+    """Lay each mask on its photo pixel by pixel, though they lie at different places on the map."""
+
     def options(self) -> "DataOptions":
         from msnet.data import DataOptions
 

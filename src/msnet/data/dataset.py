@@ -41,6 +41,7 @@ class Dataset:
     # Pairs found in each split, with those that were not read, are unusable, or were left out as copies.
     found: dict[str, int] = field(default_factory=dict)
     lines: tuple[ClassRow, ...] = ()  # a class list that gives `classes`
+    unused: dict[str, list[str]] = field(default_factory=dict)  # files, list lines and shapes, by reason
 
     def split(self, name: str) -> tuple[Sample, ...]:
         """A split by its usual name or a folder's (such as val2017); "all" is every sample."""
@@ -101,6 +102,8 @@ def inspect_dataset(
     for pair, result in zip(pairs, in_threads("Checking", look, pairs), strict=True):
         if isinstance(result, Facts):
             facts[pair.split or "all"].append(result)
+            for reason, shape in result.unused:
+                findings.leave(reason, shape)
         elif (pair.split or "all") in wanted:
             findings.problems.append(result)
     checks.separate_splits(facts, findings)
@@ -112,7 +115,17 @@ def inspect_dataset(
         return Dataset(root, layout.name, _NO_CLASSES, {}, findings.decisions, findings.problems, found)
     samples = {name: tuple(_sample(f, root, table, reading) for f in group) for name, group in facts.items()}
     checks.check_samples(root, samples, table, findings, own_table=classes is None)
-    return Dataset(root, layout.name, table, samples, findings.decisions, findings.problems, found, lines)
+    return Dataset(
+        root,
+        layout.name,
+        table,
+        samples,
+        findings.decisions,
+        findings.problems,
+        found,
+        lines,
+        findings.unused,
+    )
 
 
 def _no_such_split(root: Path, name: str, splits: Collection[str]) -> DataError:

@@ -1,7 +1,7 @@
 """What reading a folder has to tell the user: decisions taken, and problems with their fixes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -56,6 +56,14 @@ def listing(keys: Iterable[Key], limit: int = 8) -> str:
     """The first few of `keys`, for a message."""
     texts = [describe(key) for key in keys]
     return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
+
+
+def format_unused(unused: Mapping[str, Sequence[str]]) -> list[str]:
+    """One line for each reason."""
+    lines = []
+    for reason, items in unused.items():
+        lines.append(f"Not used ({len(items)}), since {reason}: {listing(items, 3)}")
+    return lines
 
 
 def format_problems(problems: Sequence[Problem], limit: int = 10) -> str:

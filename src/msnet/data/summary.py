@@ -42,6 +42,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         ],
         "ignored": classes.ignored,
         "decisions": dataset.decisions,
+        "unused": [{"reason": reason, "items": items} for reason, items in dataset.unused.items()],
         "problems": [asdict(problem) for problem in dataset.problems],
     }
 

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from bs4.dammit import UnicodeDammit
+from charset_normalizer import from_bytes
 
 from msnet.classes import Colour, parse_colour, printable
 from msnet.errors import DataError
 
 _MOST_BYTES = 5 * 2**20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # Each field's headings, the surest first.
 _HEADINGS = {
     "name": "name names classname labelname categoryname displayname title class classes label labels category",
@@ -67,7 +68,11 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise DataError(f"{path} cannot be read ({error.strerror}).") from error
-    return (data and UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
+    # Lists of names and numbers look like no language, so the guess must not go by that.
+    text = from_bytes(data, steps=1, chunk_size=64, threshold=100, cp_isolation=_ENCODINGS).best()
+    if text is None:
+        raise DataError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(text)
 
 
 def read_structured(path: Path) -> Any:

@@ -55,6 +55,8 @@ class Tree:
 
     def __init__(self, root: Path, options: DataOptions) -> None:
         self.root = root
+        self.options = options
+        self.class_names: list[str] = []  # those of a class list or a model, where there is one
         self.files = list(walk(root))
         self._places: dict[Path, Place] = {}
         self._chosen: dict[Path, tuple[Role, tuple[str, ...]]] = {}  # folders that an option names

@@ -56,6 +56,7 @@ class Facts:
     high: tuple[float, ...]
     thumbnail: bytes
     census: tuple[Census, ...]  # one for each piece of the image
+    unused: tuple[tuple[str, str], ...] = ()  # see Raw
 
 
 def in_threads(title: str, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -75,6 +76,7 @@ def in_threads(title: str, work: Callable[[Item], Result], items: Sequence[Item]
 def survey(image: Path, labels: LabelSource | None, line_width: int) -> Facts | Problem:
     """Decode an image and its labels, and sum them up."""
     at_fault = image
+    unused: dict[tuple[str, str], None] = {}
     try:
         with ImageFile(image) as file:
             info, pieces = file.info, pieces_of(file.info)
@@ -89,12 +91,16 @@ def survey(image: Path, labels: LabelSource | None, line_width: int) -> Facts | 
                 looks.add(picture, piece or Window(0, 0, *info[:2]))
                 if labels and raws:
                     at_fault = labels.path
-                    census.append(_count(next(raws), picture.valid, label_hash))
+                    raw = next(raws)
+                    census.append(_count(raw, picture.valid, label_hash))
+                    unused |= dict.fromkeys(raw.unused)
     except DataError as error:
         kind = "size mismatch" if isinstance(error, SizeError) else "unreadable file"
         return Problem(kind, str(at_fault), str(error))
     digests = looks.hash.hexdigest()[:24], label_hash.hexdigest()[:24]
-    return Facts(image, labels, info, *digests, *looks.range(), looks.thumbnail(), tuple(census))
+    return Facts(
+        image, labels, info, *digests, *looks.range(), looks.thumbnail(), tuple(census), tuple(unused)
+    )
 
 
 class _Looks:
