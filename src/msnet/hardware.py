@@ -48,6 +48,13 @@ def choose_precision(device: torch.device, name: str = "auto") -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels-last, which is quicker, except on Apple's MPS: torch 2.11 to 2.13 gets its BatchNorm wrong."""
+    if device.type == "mps":
+        return torch.contiguous_format
+    return torch.channels_last
+
+
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
 
