@@ -3,7 +3,7 @@
 from msnet.data.classes.class_files import ClassList, ClassRow
 from msnet.data.discovery.tree import Layout, Pair, Tree, with_suffix
 from msnet.data.formats import voc
-from msnet.data.formats.matlab import MatFile
+from msnet.data.formats.arrays import ArrayFile
 
 # The usual 59 names, with their ids among the 459 (where diningtable is "table", bedcloth "bedclothes"
 # and clothes "cloth").
@@ -44,7 +44,7 @@ def find(tree: Tree) -> Layout | None:
             continue
         for id_ in voc.ids_in(lists[split], images):
             if id_ in images and id_ in maps:
-                layout.pairs.append(Pair(images[id_], MatFile(maps[id_], "LabelMap"), split))
+                layout.pairs.append(Pair(images[id_], ArrayFile(maps[id_], "LabelMap"), split))
             else:
                 what = f"{id_}.mat" if id_ in images else f"{id_}.jpg"
                 message = f"{what}, which {lists[split]} lists, is missing. Unpack the archives again."

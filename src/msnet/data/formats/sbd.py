@@ -2,7 +2,7 @@
 
 from msnet.data.discovery.tree import Layout, Pair, Tree, with_suffix
 from msnet.data.formats import voc
-from msnet.data.formats.matlab import MatFile
+from msnet.data.formats.arrays import ArrayFile
 
 
 def find(tree: Tree) -> Layout | None:
@@ -33,7 +33,7 @@ def find(tree: Tree) -> Layout | None:
     for id_ in sorted((sbd_train | set(maps)) - set(pairs)):
         if id_ in maps and id_ in images:
             split = "train" if base or id_ in sbd_train else "val"
-            pairs[id_] = Pair(images[id_], MatFile(maps[id_], "GTcls", "Segmentation"), split)
+            pairs[id_] = Pair(images[id_], ArrayFile(maps[id_], "GTcls.Segmentation"), split)
         else:
             lost = home / (f"img/{id_}.jpg" if id_ in maps else f"cls/{id_}.mat")
             layout.findings.fail("missing file", lost, f"{lost} is missing. Unpack SBD again.")
