@@ -36,7 +36,7 @@ def place_beside(image: Path) -> tuple[str | None, Transform | None]:
 def sidecars(output: Path, like: Path, info: ImageInfo) -> dict[Path, str]:
     """The text files that must lie beside `output` to put it where the image `like` is. Mostly none."""
     aux = Path(f"{output}.aux.xml")
-    if info.windowed and output.suffix in TIFF_SUFFIXES:
+    if info.windowed and output.suffix.lower() in TIFF_SUFFIXES:
         # A GeoTIFF holds its own place, except for a CRS that its keys cannot express.
         wkt = _wkt_in(_first_file(f"{like}.aux.xml")[1])
         return {aux: _aux_xml(wkt, None)} if wkt else {}

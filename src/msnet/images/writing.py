@@ -48,7 +48,7 @@ def writing(
     Beside a windowed TIFF it is a tiled TIFF with the same georeferencing, and never whole in memory.
     `sidecars` gives the files that must go with it.
     """
-    if not (info.windowed and path.suffix in TIFF_SUFFIXES):
+    if not (info.windowed and path.suffix.lower() in TIFF_SUFFIXES):
         canvas = np.zeros((info.height, info.width, bands)[: 2 if bands == 1 else 3], dtype)
         yield lambda window, values: canvas.__setitem__(window.slices, values)
         _save(path, canvas, palette)

@@ -58,6 +58,8 @@ def load_array(path: Path, name: str | None = None) -> NDArray[Any]:
         if values.ndim not in (2, 3) or not values.size or values.dtype.kind not in "buif":
             raise ValueError(f"it holds {values.dtype} of shape {values.shape}")
     except _FAULTS as error:
+        if name:
+            raise DataError(f"{path} holds no readable {name} ({error}). Download it again.") from error
         raise DataError(
             f"{path} cannot be read as a mask: {str(error).rstrip('.')}. Save one array of class ids, with the "
             "image's height and width, and no Python objects."

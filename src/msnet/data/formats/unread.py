@@ -27,7 +27,7 @@ class _Format(NamedTuple):
 
 
 _FORMATS = (
-    _Format("LabelMe XML", ".xml", ("<annotation", "<polygon", "<pt>"), "Import it in CVAT, and export CVAT for images 1.1."),
+    _Format("LabelMe XML", ".xml", ("<annotation", "<polygon", "<pt>"), "Convert it to CVAT XML in CVAT."),
     _Format("Pascal VOC XML", ".xml", ("<annotation", "<bndbox"), _BOXES),
     _Format("ASAP XML", ".xml", ("<ASAP_Annotations",), _TO_MASKS),
     _Format("Aperio ImageScope XML", ".xml", ("<Annotations", "<Vertex"), _TO_MASKS),
@@ -50,7 +50,7 @@ _FORMATS = (
     _Format("NIfTI", ".nii .nii.gz", (), _SLICES),
     _Format("DICOM", ".dcm .dicom", (), _SLICES),
     _Format("an NRRD, MetaImage or MRC volume", ".nrrd .nhdr .mha .mhd .mrc", (), _SLICES),
-    _Format("a microscope's own file", ".czi .nd2 .lif .lsm .oib .ims", (), "Save it as TIFF, with Fiji's Bio-Formats."),
+    _Format("a microscope's own file", ".czi .nd2 .lif .lsm .oib .ims", (), "Save it as TIFF in Fiji."),
     _Format("a whole slide", ".svs .ndpi .mrxs", (), "Export tiles and their masks from QuPath, as PNG or TIFF."),
     _Format("an ImageJ ROI", ".roi", (), _ROIS),
     _Format("an ilastik project", ".ilp", (), "Export its Labels as TIFF or PNG into masks/, and give --ignore 0."),
@@ -59,7 +59,7 @@ _FORMATS = (
     _Format("HDF5", ".h5 .hdf5", (), _ARCHIVE),
     _Format("a Parquet or Arrow table", ".parquet .arrow", (), _ARCHIVE),
     _Format("a layered drawing", ".psd .xcf .svg", (), _TO_MASKS),
-    _Format("an image type that is not read", ".heic .heif .avif .jp2 .exr .dng .ppm .pgm", (), "Save it as PNG or TIFF."),
+    _Format("an image of another type", ".heic .heif .avif .jp2 .exr .dng .ppm .pgm", (), "Save it as PNG or TIFF."),
 )  # fmt: skip
 _ROI_SET = _Format("a set of ImageJ ROIs", ".zip", (), _ROIS)
 

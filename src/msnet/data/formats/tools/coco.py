@@ -4,6 +4,7 @@ import json
 import marshal
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,6 +43,7 @@ class _Annotation(NamedTuple):
     image: str
     category: str
     has_outline: bool
+    reach: float  # the highest y of its first polygon
     content: bytes  # far smaller than its lists of floats
 
 
@@ -87,7 +89,12 @@ def _shrunk(item: dict[str, Any]) -> Any:
         return item
     outline = item.get("segmentation")
     content = marshal.dumps((item.get("id"), outline, None if outline else item.get("bbox")), 2)
-    return _Annotation(plain_id(item["image_id"]), plain_id(item["category_id"]), bool(outline), content)
+    reach = 0.0
+    with suppress(*FAULTS):  # run lengths; or a fault, which drawing will name
+        reach = float(max(outline[0][1::2]))  # type: ignore[index]
+    return _Annotation(
+        plain_id(item["image_id"]), plain_id(item["category_id"]), bool(outline), reach, content
+    )
 
 
 def plain_id(value: Any) -> str:
@@ -139,15 +146,23 @@ def _add_pairs(
     if boxes := sum(not item.has_outline for item in annotations):
         message = f"{path} has {boxes} boxes with no outline. Their pixels are ignored; outline them."
         layout.findings.warn("boxes among outlines", path, message)
-    label_studio = path.name == "result.json" or "Label Studio" in str(export.get("info"))
     ids = image_ids(images, by_image)
+    upright = path.name == "result.json" or "Label Studio" in str(export.get("info"))
+    upright = upright or _overflows_stated_sides(annotations, dict(zip(ids, images, strict=True)))
     found = photos.find(path, [image["file_name"] for image in images], split)
     for image, image_id, photo in zip(images, ids, found, strict=True):
         if photo:
             size = (int(image["height"]), int(image["width"])) if image.get("height") else None
-            photos.add(
-                photo, CocoImage(path, photo, size, label_studio, pack(by_image.pop(image_id, []))), split
-            )
+            photos.add(photo, CocoImage(path, photo, size, upright, pack(by_image.pop(image_id, []))), split)
+
+
+def _overflows_stated_sides(annotations: list[_Annotation], images: Mapping[str, Any]) -> bool:
+    """Whether some polygon fits its image only if the stated width is the height."""
+    for item in annotations:
+        image = images[item.image]
+        if 1.02 * int(image.get("height") or 0) + 1 < item.reach <= int(image.get("width") or 0) + 1:
+            return True
+    return False
 
 
 class _Object(NamedTuple):
@@ -161,7 +176,7 @@ class _Object(NamedTuple):
 class CocoImage(ShapeSource):
     photo: Path
     size: Size | None  # as the file states it
-    label_studio: bool
+    upright: bool  # the tool draws on photos as EXIF turns them, whatever size it states
     packed: bytes = field(repr=False)
 
     def shapes(self, size: Size) -> list[tuple[str, Any]]:
@@ -197,7 +212,7 @@ class CocoImage(ShapeSource):
             if item.runs:
                 reach = np.maximum(reach, item.runs["size"])
         fits_upright, fits_stored = (reach <= size).all(), (reach <= size[::-1]).all()
-        return bool(fits_upright and (self.label_studio or not fits_stored or not objects))
+        return bool(fits_upright and (self.upright or not fits_stored or not objects))
 
 
 def _object(label: str, outline: Any, box: Any, sizes: Iterable[Size]) -> _Object:

@@ -35,12 +35,7 @@ def find(tree: Tree) -> Layout | None:
         if not mentions(file, '"shapes"'):
             del matches[file]
         elif named := _image_named_in(file, namesakes):
-            if (
-                not matches[file]
-                or plain_stem(named) == plain_stem(file)
-                or plain_stem(file) not in namesakes
-            ):
-                matches[file] = [named]
+            matches[file] = [named]
     layout = pair_up(tree, "LabelMe JSON", matches, LabelMeFile)
     add_unlabelled(tree, layout, images)
     return layout if matches else None
