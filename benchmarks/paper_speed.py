@@ -19,7 +19,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from msnet import hardware
 from msnet.inference import tuned
-from msnet.inference.packing import pack_convolutions
+from msnet.inference.backends.packing import pack_convolutions
 from msnet.models import MODELS, create_model
 
 CLASSES = 150  # ADE20K's

@@ -1,11 +1,16 @@
-"""How a run turns the user's pixels into the model's input. Training, prediction and export share it."""
+"""How a run turns the user's pixels into the model's input. Training, prediction and export share it.
 
+Importing this loads no torch, since an exported runner ships it.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import torch
-from torch import Tensor
-from torch.nn import functional as F
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Scaling = Literal["fit", "tile"]
 
 
 @dataclass(frozen=True)
@@ -22,32 +27,36 @@ class Preprocessing:
     high: tuple[float, ...]  # ... and the value that becomes 1; values beyond are clipped
     mean: tuple[float, ...]  # per model channel, on that 0..1 scale; a grey band is repeated to three
     std: tuple[float, ...]
-    scaling: Literal["fit", "tile"]
+    scaling: Scaling
     size: int
     span: int  # in a fitted run: the training images' typical long side, for predicting with tiles
 
-    def working_size(self, height: int, width: int) -> tuple[int, int]:
-        """The size at which the model sees an image or a tile. Symbolic sizes work too."""
-        span = torch.sym_max(height, width) if self.scaling == "fit" else self.span
-        return (  # type: ignore[return-value]
-            torch.sym_max((height * self.size + span // 2) // span, 1),
-            torch.sym_max((width * self.size + span // 2) // span, 1),
+    def working_size(
+        self, height: int, width: int, maximum: Callable[[Any, Any], Any] = max
+    ) -> tuple[int, int]:
+        """The size at which the model sees an image or a tile. Symbolic sizes need their own `maximum`."""
+        span = maximum(height, width) if self.scaling == "fit" else self.span
+        return (
+            maximum((height * self.size + span // 2) // span, 1),
+            maximum((width * self.size + span // 2) // span, 1),
         )
 
-    def to_unit_range(self, pixels: Tensor) -> Tensor:
+    def to_unit_range(self, pixels: "Tensor") -> "Tensor":
         """(B, H, W, bands) of any type -> (B, bands, H, W) float32 in 0..1. NaN becomes the band's low."""
-        values = pixels.to(torch.float32)
+        values = pixels.float()
         low, high = values.new_tensor(self.low), values.new_tensor(self.high)
         values = (values - low) / (high - low)
         if pixels.is_floating_point():
-            values = torch.where(values.isnan(), 0.0, values)
+            values = values.masked_fill(values.isnan(), 0.0)
         return values.clamp(0, 1).permute(0, 3, 1, 2)
 
-    def standardise(self, unit: Tensor) -> Tensor:
+    def standardise(self, unit: "Tensor") -> "Tensor":
         """(B, bands, H, W) in 0..1 -> the model's input, (B, channels, H, W)."""
         return (unit - unit.new_tensor(self.mean)[:, None, None]) / unit.new_tensor(self.std)[:, None, None]
 
 
-def resize(unit: Tensor, size: tuple[int, int]) -> Tensor:
+def resize(unit: "Tensor", size: tuple[int, int]) -> "Tensor":
     """Resize (B, C, H, W) images. Antialiasing keeps lines that plain bilinear sampling would step over."""
+    from torch.nn import functional as F
+
     return F.interpolate(unit, size, mode="bilinear", antialias=True, align_corners=False)

@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msnet.inference.tiles import tiles_along
 from PIL import Image
 
 import msnet
@@ -13,7 +14,6 @@ from msnet.classes import ClassTable
 from msnet.errors import DataError, SettingsError
 from msnet.images import Window
 from msnet.inference import Pipeline, Segmenter, fold_batchnorm, prediction, sheet, tuned
-from msnet.inference.tiles import tiles_along
 from msnet.models import find_spec
 from tests.toys import toy_config, toy_model, toy_run, toy_spec
 

@@ -15,8 +15,8 @@ from msnet import store
 from msnet.data import DataOptions, Sample, open_dataset
 from msnet.errors import DataError, RunError, SettingsError
 from msnet.evaluation import select_samples
-from msnet.images import ImageFile, Window, windows
-from msnet.inference.source import Source
+from msnet.images import Window, windows
+from msnet.inference.inputs import InputImage as Source
 from msnet.store import RunConfig
 
 SOURCE = "source.json"
@@ -77,8 +77,8 @@ def find_labelled(run: Path, config: RunConfig, data: Path | None, options: Data
 def reading(path: Path, window: Window | None, config: RunConfig) -> Iterator[tuple[Source, Window, Read]]:
     """An image or a window of it, and a function that reads its parts in the type that the file takes."""
     dtype = np.dtype(config.preprocessing.dtype)
-    with ImageFile(path) as file:
-        source = Source(file, config)
+    source = Source(path, config.preprocessing, config.architecture.rgb_bands)
+    with source.kept_open():
         region = window or source.window
 
         def read(rows: slice, columns: slice) -> NDArray[Any]:

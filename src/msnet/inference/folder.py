@@ -6,21 +6,19 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from msnet.errors import DataError, MSNetError, SettingsError
-from msnet.images import ImageFile
+from msnet.inference.inputs import InputImage as Source
 from msnet.inference.jobs import Job
 from msnet.inference.ledger import Ledger
 from msnet.inference.outputs import Piece, write_outputs
-from msnet.inference.segmenter import Segmenter, views
-from msnet.inference.source import Source
+from msnet.inference.planning import Options
+from msnet.inference.segmenter import Segmenter
 from msnet.progress import bar
-
-_HELD_PIXELS = 2**23  # a larger TIFF goes from file to file in pieces
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Request:
     scales: tuple[float, ...] = (1.0,)
 
     def __post_init__(self) -> None:
-        views(self.flip, self.scales)
+        Options(flip=self.flip, scales=self.scales)
 
     def paths(self, job: Job) -> list[Path]:
         return [job.mask, *[job.overlay] * self.overlay, *[job.confidence] * self.confidence]
@@ -91,7 +89,7 @@ def predict_files(segmenter: Segmenter, jobs: Sequence[Job], ledger: Ledger, req
 
     def pieces_of(source: Source, advance: Callable[[float], None]) -> Iterator[Piece]:
         options: dict[str, Any] = {"crf": request.crf, "flip": request.flip, "scales": request.scales}
-        for window, picture, prediction in segmenter.stream(source, **options):
+        for window, picture, prediction in segmenter.stream(source.path, **options):
             outcome.model_seconds += prediction.model_seconds
             outcome.crf_seconds += prediction.crf_seconds
             yield Piece.of(window, picture, prediction, confidence=request.confidence)
@@ -108,13 +106,13 @@ def predict_files(segmenter: Segmenter, jobs: Sequence[Job], ledger: Ledger, req
         written: Future[None] | None = None
         for number, job in enumerate(todo, start=1):
             decoded, upcoming = upcoming, reader.submit(decode, todo[number]) if number < len(todo) else None
-            with _reporting(job, outcome), ExitStack() as stack:
-                if decoded and (source := decoded.result()):
+            with _reporting(job, outcome):
+                source = decoded.result()
+                if not source.in_windows:
                     pieces = list(pieces_of(source, progress.advance))
                     _wait(written)
                     written = writer.submit(write, job, source, pieces)
                 else:
-                    source = Source(stack.enter_context(ImageFile(job.image)), segmenter.config)
                     write(job, source, pieces_of(source, progress.advance))
             progress.update(number, f"{number}/{len(todo)}")
         _wait(written)
@@ -122,13 +120,8 @@ def predict_files(segmenter: Segmenter, jobs: Sequence[Job], ledger: Ledger, req
     return outcome
 
 
-def _decoded(segmenter: Segmenter, job: Job) -> Source | None:
-    """The job's image in memory, or None for a TIFF that is better read in windows."""
-    with ImageFile(job.image) as file:
-        if file.info.windowed and file.info.height * file.info.width > _HELD_PIXELS:
-            return None
-        source = Source(file, segmenter.config)
-        return source.detached(source.window)
+def _decoded(segmenter: Segmenter, job: Job) -> Source:
+    return Source(job.image, segmenter.preprocessing, segmenter.rgb_bands)
 
 
 def _finished(paths: list[Path], key: str, ledger: Ledger) -> dict[str, Any] | None:

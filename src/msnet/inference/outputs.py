@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from msnet import images, render
 from msnet.classes import IGNORE, ClassTable
 from msnet.images import Picture, Window
+from msnet.inference.inputs import InputImage as Source
 from msnet.inference.jobs import Job
 from msnet.inference.ledger import Ledger
 from msnet.inference.prediction import Prediction
-from msnet.inference.source import Source
 
 _SAMPLES_PER_SIDE = 48
 _PART_SIDE = 1024
@@ -41,10 +41,7 @@ class Piece(NamedTuple):
             levels = (chances * 255 + 0.5).astype(np.uint8)
             mean = chances.sum(dtype=float) / max(1, np.count_nonzero(indices != IGNORE))
         else:  # a grid of pixels gives the mean for a fraction of the work
-            down, across = (max(1, side // _SAMPLES_PER_SIDE) for side in indices.shape)
-            rows, columns = np.nonzero(indices[down // 2 :: down, across // 2 :: across] != IGNORE)
-            chances = prediction.confidence_at(rows * down + down // 2, columns * across + across // 2)
-            mean = chances.mean() if len(chances) else 1.0
+            mean = prediction.mean_confidence or 1.0
         return cls(window, picture, indices, levels, float(mean))
 
     def parts(self) -> Iterator["Piece"]:

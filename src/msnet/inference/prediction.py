@@ -1,36 +1,26 @@
-"""What a model says about an image, and the dense CRF on top of it."""
+"""What a model says about an image. It holds the coarse logits, so nothing here runs the model."""
 
-import itertools
-import math
+import os
 import time
-from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
-from msnet import crf
+from msnet.classes import IGNORE, ClassTable
 from msnet.errors import SettingsError
-from msnet.images import Window, mask_dtype
-from msnet.inference.layers import Blend, contains
-from msnet.inference.sheet import Pieces, grown
-from msnet.inference.source import Source
-from msnet.store import RunConfig
+from msnet.images import ImageInfo, Window, mask_dtype
+from msnet.inference.assembly import Assembler, Piece, contains, sample_grid
+from msnet.inference.saving import save_mask
 
-CRF_MARGIN = 64  # pixels of context round each block of a large image
-_CRF_VALUES = 2**26  # pixels times classes in one block, where ...
-_LATTICE_VALUES = 32  # ... the lattice counts as this many classes
+if TYPE_CHECKING:
+    from msnet.crf import CRFSettings
 
 
-class Refiner(NamedTuple):
-    """The CRF's settings, and the image whose edges it follows."""
-
-    settings: crf.CRFSettings
-    source: Source
-
-
+@dataclass(eq=False, repr=False)
 class Prediction:
     """The result for an image, or for one piece of it.
 
@@ -38,112 +28,116 @@ class Prediction:
     `slave_indices` are the Slave's, where asked for. The rest is computed when it is first read.
     """
 
-    def __init__(self, config: RunConfig, window: Window, pieces: Pieces, refiner: Refiner | None) -> None:
-        self._config, self._window, self._pieces, self._refiner = config, window, pieces, refiner
-        self.model_seconds = self.crf_seconds = 0.0
-        self.indices: NDArray[np.int16] = np.empty(window[2:], np.int16)
-        self.slave_indices: NDArray[np.int16] | None = None
-        for piece, master, slave in pieces():
-            if refiner is None:
-                self.indices[self._at(piece)] = master.labels(piece)
-            else:
-                started = time.perf_counter()
-                for part, refined in self._refined(piece, master, refiner):
-                    self.indices[self._at(part)] = refined.argmax(axis=0)
-                self.crf_seconds += time.perf_counter() - started
-            if slave is not None:
-                if self.slave_indices is None:
-                    self.slave_indices = np.empty_like(self.indices)
-                self.slave_indices[self._at(piece)] = slave.labels(piece)
+    indices: NDArray[np.int16]
+    classes: ClassTable
+    window: Window  # where it lies in its image
+    valid: NDArray[np.bool_] | None  # None where every pixel holds data
+    path: Path | None  # of its image
+    info: ImageInfo
+    pieces: list[Piece]
+    assembler: Assembler
+    temperature: float
+    crf: "CRFSettings | None" = None
+    slave_indices: NDArray[np.int16] | None = None
+    sampled_confidence: NDArray[np.float32] | None = None
+    model_seconds: float = 0.0
+    crf_seconds: float = 0.0
 
     @cached_property
     def labels(self) -> NDArray[np.integer[Any]]:
         """(H, W), in the values of the user's masks."""
-        values = self._config.classes.values
-        return np.array(values, mask_dtype(min(values), max(values)))[self.indices]
+        values = list(self.classes.values)
+        dtype = mask_dtype(min(values), max(values))
+        if values == list(range(len(values))):
+            return self.indices.astype(dtype)
+        return np.array(values, dtype)[self.indices]
 
     @cached_property
     def confidence(self) -> NDArray[np.float32]:
         """(H, W): the calibrated probability of each pixel's label. It is the model's, even after the CRF."""
         confidence = np.empty(self.indices.shape, np.float32)
-        for piece, master, _ in self._pieces():
-            for part, chances in master.probabilities(piece, self._config.temperature):
-                where = self._at(part)
+        for piece in self.pieces:
+            for part, chances in self.assembler.probabilities(piece, piece.window, self.temperature):
+                where = part.within(self.window).slices
                 confidence[where] = np.take_along_axis(chances, self.indices[where][None], axis=0)[0]
         return confidence
 
     @cached_property
+    def mean_confidence(self) -> float | None:
+        """The mean of `confidence` over a grid of about 2,300 pixels. None if none of them holds data."""
+        grid = sample_grid(*self.indices.shape)
+        sampled = self.sampled_confidence
+        if sampled is None:
+            rows, columns = np.mgrid[grid]
+            chances = self.assembler.softmax(self.logits_at(rows.ravel(), columns.ravel()), self.temperature)
+            sampled = chances[self.indices[grid].ravel(), np.arange(rows.size)].reshape(rows.shape)
+        if self.valid is not None:
+            sampled = sampled[self.valid[grid]]
+        return float(sampled.mean()) if sampled.size else None
+
+    @cached_property
     def probabilities(self) -> NDArray[np.float32]:
         """(C, H, W), calibrated; after the CRF, the CRF's own. It takes 4 bytes per class and pixel."""
-        return self._gathered(
-            self._window,
-            itertools.chain.from_iterable(
-                self._refined(piece, master, self._refiner)
-                if self._refiner
-                else master.probabilities(piece, self._config.temperature)
-                for piece, master, _ in self._pieces()
-            ),
-        )
+        whole = np.empty((len(self.classes), *self.indices.shape), np.float32)
+        for piece in self.pieces:
+            if self.crf:
+                parts = self.assembler.refined(piece, self.crf, self.temperature, arg_max=False)
+            else:
+                parts = self.assembler.probabilities(piece, piece.window, self.temperature)
+            for part, chances in parts:
+                whole[:, *part.within(self.window).slices] = chances
+        return whole
 
     def logits_at(self, rows: ArrayLike, columns: ArrayLike) -> NDArray[np.float32]:
         """The model's uncalibrated logits at n pixels, (n, C)."""
         height, width = self.indices.shape
-        rows = np.arange(height)[np.asarray(rows, int)] + self._window.top
-        columns = np.arange(width)[np.asarray(columns, int)] + self._window.left
-        logits = np.empty((len(rows), len(self._config.classes)), np.float32)
-        for piece, master, _ in self._pieces():
-            inside = contains(piece, rows, columns)
-            logits[inside] = master.at(rows[inside], columns[inside])
+        rows = np.arange(height)[np.asarray(rows, int)] + self.window.top
+        columns = np.arange(width)[np.asarray(columns, int)] + self.window.left
+        if len(self.pieces) == 1:
+            return self.assembler.logits_at(self.pieces[0].tiles, rows, columns)
+        logits = np.empty((len(rows), len(self.classes)), np.float32)
+        for piece in self.pieces:
+            inside = contains(piece.window, rows, columns)
+            logits[inside] = self.assembler.logits_at(piece.tiles, rows[inside], columns[inside])
         return logits
 
-    def confidence_at(self, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[np.float32]:
-        """`confidence` at n pixels, without computing the rest."""
-        chances = torch.from_numpy(self.logits_at(rows, columns) / self._config.temperature).softmax(dim=1)
-        return chances.numpy()[np.arange(len(rows)), self.indices[rows, columns]]
-
-    def with_crf(self, settings: crf.CRFSettings) -> "Prediction":
-        """The same logits under other CRF settings, without running the model again."""
-        if self._refiner is None:
+    def with_crf(self, settings: "CRFSettings") -> "Prediction":
+        """The same logits under other CRF settings."""
+        if self.pieces[0].guide is None:
             raise SettingsError("Only a prediction that the CRF refined can be refined with other settings.")
-        refiner = None if settings.changes_nothing else self._refiner._replace(settings=settings)
-        return Prediction(self._config, self._window, self._pieces, refiner)
+        started = time.perf_counter()
+        indices = np.empty(self.window[2:], np.int16)
+        for piece in self.pieces:
+            if settings.changes_nothing:
+                (found,) = self.assembler.labels([piece], self.temperature)
+                indices[piece.window.within(self.window).slices] = found.indices
+                continue
+            for block, refined in self.assembler.refined(piece, settings, self.temperature, arg_max=True):
+                indices[block.within(self.window).slices] = refined
+        crf = None if settings.changes_nothing else settings
+        seconds = time.perf_counter() - started
+        return replace(self, indices=indices, crf=crf, sampled_confidence=None, crf_seconds=seconds)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the mask as `msnet predict` does, to a PNG or a TIFF. It replaces any file but the image."""
+        like, info = self.path, self.info
+        if self.indices.shape != (info.height, info.width):
+            like, info = self._piece_place()
+        indices = self.indices
+        if self.valid is not None:
+            indices = np.where(self.valid, indices, np.int16(IGNORE))
+        save_mask(Path(path), indices, like, info, self.classes)
+
+    def _piece_place(self) -> tuple[Path | None, ImageInfo]:
+        """A piece is saved as an image of its own, with the georeference moved to its corner."""
+        top, left, height, width = self.window
+        transform = self.info.transform
+        if transform:
+            a, b, c, d, e, f = transform
+            transform = (a, b, c + a * left + b * top, d, e, f + d * left + e * top)
+        return self.path, self.info._replace(height=height, width=width, windowed=False, transform=transform)
 
     @property
     def nbytes(self) -> int:
         """The size of the coarse logits behind it."""
-        return sum(master.nbytes for _, master, _ in self._pieces())
-
-    def _at(self, part: Window) -> tuple[slice, slice]:
-        return part.within(self._window).slices
-
-    def _gathered(self, window: Window, parts: Iterable[tuple[Window, NDArray[Any]]]) -> NDArray[np.float32]:
-        whole = np.empty((len(self._config.classes), *window[2:]), np.float32)
-        for part, values in parts:
-            whole[:, *part.within(window).slices] = values
-        return whole
-
-    def _refined(
-        self, piece: Window, master: Blend, refiner: Refiner
-    ) -> Iterator[tuple[Window, NDArray[np.float32]]]:
-        """Parts that cover `piece` once, each with the CRF's probabilities."""
-        for part in _crf_blocks(piece, master.classes):
-            seen = grown(part, CRF_MARGIN).overlap(refiner.source.window) or part
-            chances = self._gathered(seen, master.probabilities(seen, self._config.temperature))
-            picture = refiner.source.read(seen)
-            if picture.valid is not None:
-                chances[:, ~picture.valid] = 1 / master.classes  # no-data has no opinion to spread
-            refined = crf.refine(refiner.source.rgb(picture), chances, refiner.settings)
-            yield part, refined[:, *part.within(seen).slices]
-
-
-def _crf_blocks(piece: Window, classes: int) -> list[Window]:
-    pixels = _CRF_VALUES // (classes + _LATTICE_VALUES)
-    if piece.height * piece.width <= pixels:
-        return [piece]
-    side = max(CRF_MARGIN, math.isqrt(pixels) - 2 * CRF_MARGIN)
-    down, across = (np.linspace(0, n, -(-n // side) + 1, dtype=int).tolist() for n in piece[2:])
-    return [
-        Window(piece.top + top, piece.left + left, bottom - top, right - left)
-        for top, bottom in itertools.pairwise(down)
-        for left, right in itertools.pairwise(across)
-    ]
+        return sum(tile.values.nbytes for piece in self.pieces for tile in piece.tiles)

@@ -1,122 +1,101 @@
 """A trained model that takes ordinary images and gives masks of their size."""
 
 import dataclasses
-import functools
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 import torch
 
 from msnet import hardware, store
 from msnet.crf import CRFSettings
-from msnet.errors import DataError, SettingsError
-from msnet.images import ImageFile, ImageLike, Picture, Window, as_picture
-from msnet.inference.pipeline import tuned
-from msnet.inference.prediction import CRF_MARGIN, Prediction, Refiner
-from msnet.inference.sheet import Runner, Sheet, View, grown
-from msnet.inference.source import Source
+from msnet.errors import RunError
+from msnet.inference.backends.optimise import tuned
+from msnet.inference.backends.pytorch import TorchBackend
+from msnet.inference.predictor import Predictor
 from msnet.models import SegmentationModel
+from msnet.preprocessing import Scaling
 from msnet.schema import parse
 from msnet.store import RunConfig
 
-Scaling = Literal["fit", "tile"]
-_SCALES = (0.25, 4.0)
 
+class Segmenter(Predictor):
+    """A predictor for a PyTorch model. It works on a tuned copy, so `model` may go on training.
 
-class Segmenter:
-    """Owns resizing, tiling and calibration. It works on a tuned copy, so `model` may go on training."""
+    `run` is the folder that `model` was just loaded from. No copy is made then, and `model` is used up.
+    """
 
     def __init__(
-        self, model: SegmentationModel, config: RunConfig, *, device: str = "auto", precision: str = "auto"
+        self,
+        model: SegmentationModel,
+        config: RunConfig,
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        scaling: Scaling | None = None,
+        run: Path | None = None,
     ) -> None:
-        self.config, self.classes = config, config.classes
         self.device = hardware.choose_device(str(device))
         self.dtype = hardware.choose_precision(self.device, precision)
-        self._runner = Runner(
-            tuned(model, self.device, self.dtype), config.preprocessing, self.device, self.dtype
+        self._run_folder, self._stamp = run, run and _stamp(run)
+        self._model = None if run else model
+        self._tuned = tuned(model, self.device, self.dtype, in_place=run is not None)
+        super().__init__(
+            TorchBackend(self._tuned, config.preprocessing, self.device, self.dtype),
+            config.classes,
+            config.preprocessing,
+            rgb_bands=config.architecture.rgb_bands,
+            scaling=scaling,
         )
+        self.config = dataclasses.replace(config, preprocessing=self.preprocessing)
 
-    def predict(
-        self,
-        image: ImageLike,
-        *,
-        crf: bool = False,
-        slave: bool = False,
-        flip: bool = False,
-        scales: Sequence[float] = (1.0,),
-    ) -> Prediction:
-        """Segment a path, a PIL image, or an (H, W) or (H, W, bands) array with colours in RGB order.
+    @property
+    def config(self) -> RunConfig:
+        """The run's settings. Its temperature and CRF settings may be replaced."""
+        return self._config
 
-        `crf` refines with the run's CRF settings, or the published ones. `flip` and `scales` average
-        several passes. `slave` also gives the Slave's own labels.
+    @config.setter
+    def config(self, config: RunConfig) -> None:
+        self._config, self.temperature = config, config.temperature
+
+    @property
+    def model(self) -> SegmentationModel:
+        """The ordinary, trainable module with the run's weights. It is loaded when first asked for.
+
+        To predict with weights that you changed, make a new `Segmenter(model, segmenter.config)`.
         """
-        name = str(image) if isinstance(image, str | os.PathLike) else "The image"
-        source = Source(as_picture(image), self.config, name)
-        sheet, refiner = self._sheet(source, slave, flip, scales), self._refiner(source, crf)
-        prediction = Prediction(
-            self.config, source.window, sheet.replayable(CRF_MARGIN if refiner else 0), refiner
-        )
-        prediction.model_seconds = sheet.seconds
-        return prediction
+        if self._model is None:
+            model, _ = store.load_model(self._unchanged_run())
+            self._model = model.to(self.device)
+        return self._model
 
-    def stream(
-        self,
-        image: str | os.PathLike[str] | Source,
-        window: Window | None = None,
-        *,
-        crf: bool = False,
-        slave: bool = False,
-        flip: bool = False,
-        scales: Sequence[float] = (1.0,),
-    ) -> Iterator[tuple[Window, Picture, Prediction]]:
-        """Like `predict`, in pieces that cover the image, or `window` of it, once. Memory stays flat.
-
-        An ordinary image is one piece. Windows count from the corner of the whole image.
-        """
-        if not isinstance(image, Source):
-            with ImageFile(image) as file:
-                source = Source(file, self.config)
-                yield from self.stream(source, window, crf=crf, slave=slave, flip=flip, scales=scales)
-            return
-        region = Window(*(window or image.window))
-        if region.overlap(image.window) != region:
-            raise DataError(
-                f"{image.name} is {image.info.width}x{image.info.height}, too small for {region}."
-            )
-        sheet, refiner = self._sheet(image, slave, flip, scales), self._refiner(image, crf)
-        for piece in sheet.pieces(region, CRF_MARGIN if refiner else 0):
-            place = piece[0]
-            # A copy of the pixels round the piece, so that the prediction outlives the open file.
-            nearby = refiner and refiner._replace(source=image.detached(grown(place, CRF_MARGIN)))
-            prediction = Prediction(self.config, place, functools.partial(list, [piece]), nearby)
-            prediction.model_seconds, sheet.seconds = sheet.seconds, 0.0
-            yield place, image.read(place), prediction
+    def crf_settings(self) -> CRFSettings:
+        return parse(CRFSettings, self.config.crf or {}, "the run's CRF settings")
 
     def fingerprint(self) -> str:
         """Changes with anything about this segmenter that could change a mask."""
-        digest = hashlib.sha256(json.dumps([self.config.to_dict(), str(self.dtype)], default=str).encode())
-        for tensor in self._runner.model.state_dict().values():
-            digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy())
-        return digest.hexdigest()
+        facts = [self.config.to_dict(), str(self.dtype), self.scaling]
+        return _digest(facts, self._tuned.state_dict().values())
 
-    def _sheet(self, source: Source, slave: bool, flip: bool, scales: Sequence[float]) -> Sheet:
-        return Sheet(self._runner, source, views(flip, scales), slave=slave)
+    def model_fingerprint(self) -> str:
+        """Changes with the weights and the classes, and with no option of prediction."""
+        classes = self.classes.to_dict()
+        if self._run_folder is None:
+            return _digest(classes, self.model.state_dict().values())
+        checksum = self.config.checksum
+        if checksum is None:  # format 1
+            with (self._unchanged_run() / store.WEIGHTS).open("rb") as file:
+                checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        return _digest([classes, checksum], [])
 
-    def _refiner(self, source: Source, wanted: bool) -> Refiner | None:
-        if not wanted:
-            return None
-        settings = parse(CRFSettings, self.config.crf or {}, "the run's CRF settings")
-        return None if settings.changes_nothing else Refiner(settings, source)
-
-
-def views(flip: bool, scales: Sequence[float]) -> list[View]:
-    low, high = _SCALES
-    if not scales or not all(low <= scale <= high for scale in scales):
-        raise SettingsError(f"Scales must lie from {low:g} to {high:g}, as in --scales 0.75 1 1.25.")
-    return [View(scale, flipped) for scale in scales for flipped in (False, True)[: 1 + flip]]
+    def _unchanged_run(self) -> Path:
+        assert self._run_folder is not None
+        if _stamp(self._run_folder) != self._stamp:
+            raise RunError(f"{self._run_folder} was changed or moved after it was loaded. Load it again.")
+        return self._run_folder
 
 
 def load(
@@ -131,13 +110,22 @@ def load(
     `scaling` overrides the run's rule: "fit" resizes each image to the training size, and "tile" keeps
     the training images' scale and cuts larger ones into tiles.
     """
-    if scaling not in (None, "fit", "tile"):
-        raise SettingsError(f"Unknown scaling {scaling!r}. Use fit or tile.")
-    hardware.limit_threads()
-    hardware.keep_freed_memory()
-    model, config = store.load_model(os.fspath(run))
-    if scaling:
-        config = dataclasses.replace(
-            config, preprocessing=dataclasses.replace(config.preprocessing, scaling=scaling)
-        )
-    return Segmenter(model, config, device=device, precision=precision)
+    folder = store.find_run(os.fspath(run))
+    model, config = store.load_model(folder)
+    return Segmenter(
+        model, config, device=device, precision=precision, scaling=scaling, run=folder.absolute()
+    )
+
+
+def _stamp(run: Path) -> tuple[int, int] | None:
+    if not (run / store.WEIGHTS).is_file():
+        return None
+    status = (run / store.WEIGHTS).stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _digest(facts: Any, tensors: Iterable[torch.Tensor]) -> str:
+    digest = hashlib.sha256(json.dumps(facts, default=str).encode())
+    for tensor in tensors:
+        digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy())
+    return digest.hexdigest()

@@ -1,0 +1,43 @@
+"""Step 2: running the model. A back end turns a batch of tiles into their logits."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msnet.inference.assembly import Assembler
+
+_LARGEST_BATCH = 64
+
+
+class TileBatch(NamedTuple):
+    """Logits or log-probabilities, (B, h, w, C), at any resolution.
+
+    They lie over `padded` pixels, of which the first `seen` are the tile. With no padding both are (h, w).
+    """
+
+    master: NDArray[np.float32]
+    slave: NDArray[np.float32] | None
+    seen: tuple[int, int]
+    padded: tuple[int, int]
+
+
+class Backend:
+    """A subclass needs only `run`. The rest says what suits its hardware."""
+
+    batch_pixels = 2**18  # in one batch, at the size that the model sees
+    reader_threads = 1  # that decode images beside it
+    assembler = Assembler()
+
+    def run(self, tiles: Sequence[NDArray[Any]], size: tuple[int, int], *, slave: bool) -> TileBatch:
+        """The logits of `tiles` when the model sees them at `size`, in arrays that nothing else writes to.
+
+        Tiles are (H, W, bands), of one shape and type, with the run's bands and on its scale of values.
+        """
+        raise NotImplementedError
+
+    def batch_size(self, size: tuple[int, int]) -> int:
+        """The most tiles of this size in a batch: a power of two, so that few shapes occur."""
+        fitting = min(_LARGEST_BATCH, max(1, self.batch_pixels // (size[0] * size[1])))
+        return 1 << (fitting.bit_length() - 1)

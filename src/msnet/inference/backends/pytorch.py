@@ -1,0 +1,106 @@
+"""The PyTorch back end, for CPUs and accelerators."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from msnet import hardware
+from msnet.inference.backends import Backend, TileBatch
+from msnet.inference.backends.cuda_graphs import CudaGraphs
+from msnet.inference.backends.torch_assembly import DeviceAssembler, TorchAssembler
+from msnet.inference.backends.transfers import download, upload
+from msnet.models import SegmentationModel
+from msnet.preprocessing import Preprocessing, resize
+
+_MOST_BATCH_PIXELS = 2**23
+_DEVICE_BYTES_PER_PIXEL = 8192  # leaves room for the largest backbone, and for the host program
+_MPS_BATCH_PIXELS = 2**20
+_MOST_READERS = 6  # more only fight over the GIL
+
+
+class TileNetwork(nn.Module):
+    """Raw pixels to coarse logits, with no copy from the host, so that a CUDA graph can hold all of it."""
+
+    def __init__(
+        self, model: SegmentationModel, preprocessing: Preprocessing, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        super().__init__()
+        self.model, self.dtype = model, dtype
+        self.memory_format = torch.channels_last
+        self.low = _per_band(preprocessing.low, device)
+        self.range = _per_band(preprocessing.high, device) - self.low
+        self.mean, self.std = _per_band(preprocessing.mean, device), _per_band(preprocessing.std, device)
+
+    def standardised(self, pixels: Tensor, size: tuple[int, int]) -> Tensor:
+        """(B, H, W, bands) -> the model's padded input, as `Preprocessing` makes it for training."""
+        unit = (pixels.permute(0, 3, 1, 2) - self.low).div_(self.range)
+        if pixels.is_floating_point():
+            unit.nan_to_num_(0.0)
+        unit.clamp_(0, 1)
+        if unit.shape[2:] != size:
+            unit = resize(unit, size)
+        images = self.model.pad((unit - self.mean).div_(self.std))
+        return images.contiguous(memory_format=self.memory_format)
+
+    def forward(self, pixels: Tensor, size: tuple[int, int], slave: bool) -> list[Tensor]:
+        """The Master's logits and perhaps the Slave's, each (B, h, w, C) float32."""
+        images = self.standardised(pixels, size)
+        with hardware.autocast(pixels.device, self.dtype):
+            master_logits, slave_logits = self.model.scores(images, slave=slave)
+        wanted = [master_logits]
+        if slave and slave_logits is not None:
+            wanted.append(slave_logits)
+        return [logits.permute(0, 2, 3, 1).float().contiguous() for logits in wanted]
+
+
+class TorchBackend(Backend):
+    """Runs `model`, which `tuned` has prepared for `device` and `dtype`."""
+
+    def __init__(
+        self, model: SegmentationModel, preprocessing: Preprocessing, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        self.model, self.device = model, device
+        self.network = TileNetwork(model, preprocessing, device, dtype)
+        self.graphs: CudaGraphs | None = None
+        self.assembler = TorchAssembler()
+        if device.type != "cpu":
+            self.assembler = DeviceAssembler(device)
+            self.reader_threads = min(_MOST_READERS, hardware.cpu_count())
+            self.batch_pixels = _MPS_BATCH_PIXELS
+        if device.type == "cuda":
+            self.graphs = CudaGraphs(self.network)
+            memory = torch.cuda.get_device_properties(device).total_memory
+            self.batch_pixels = min(_MOST_BATCH_PIXELS, memory // _DEVICE_BYTES_PER_PIXEL)
+
+    @torch.inference_mode()
+    def run(self, tiles: Sequence[NDArray[Any]], size: tuple[int, int], *, slave: bool) -> TileBatch:
+        if self.graphs is None:
+            logits = download(self.network(upload(tiles, self.device), size, slave))
+        else:
+            logits = self._run_on_cuda(self.graphs, tiles, size, slave)
+        multiple = self.model.multiple
+        padded = (size[0] + -size[0] % multiple, size[1] + -size[1] % multiple)
+        slave_logits = logits[1] if len(logits) > 1 else None
+        return TileBatch(logits[0], slave_logits, size, padded)
+
+    def _run_on_cuda(
+        self, graphs: CudaGraphs, tiles: Sequence[NDArray[Any]], size: tuple[int, int], slave: bool
+    ) -> list[NDArray[Any]]:
+        count = len(tiles)
+        with graphs.lock, torch.cuda.device(self.device):
+            pixels = upload(tiles, self.device)
+            # cuDNN plans anew for every shape, so a batch is filled up to a power of two.
+            spare = (1 << (count - 1).bit_length()) - count
+            if spare:
+                pixels = torch.cat([pixels, pixels[:spare]])
+            outputs = download([logits[:count] for logits in graphs(pixels, size, slave)])
+        if count == 1:  # it would be kept as it is
+            return [logits.copy() for logits in outputs]
+        return outputs
+
+
+def _per_band(values: Sequence[float], device: torch.device) -> Tensor:
+    return torch.tensor(values, dtype=torch.float32, device=device)[:, None, None]

@@ -1,0 +1,288 @@
+"""From an image to its prediction, on any back end: plan the tiles, run them in batches, assemble."""
+
+import functools
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msnet.classes import ClassTable
+from msnet.errors import MSNetError, SettingsError
+from msnet.images import ImageLike, Picture, Window
+from msnet.inference.assembly import Labels, Piece, TileLogits
+from msnet.inference.backends import Backend
+from msnet.inference.inputs import ImagePart, InputImage
+from msnet.inference.joining import join
+from msnet.inference.planning import CRF_MARGIN, Options, PiecePlan, Tile, grown, plan_pieces, tile_span
+from msnet.inference.prediction import Prediction
+from msnet.inference.prefetch import prefetch
+from msnet.preprocessing import Preprocessing, Scaling
+
+if TYPE_CHECKING:
+    from msnet.crf import CRFSettings
+
+_GROUP_PIXELS = 2**24  # of the images that wait for their batch to fill
+
+Streamed = tuple[Window, Picture, Prediction]
+
+
+@dataclass
+class ImageResult:
+    """One image of `stream_many`. Iterating gives its pieces as `stream` does, or raises its `error`.
+
+    A `finished` result may go to any thread. Otherwise it is a mosaic, and iterating runs the model.
+    """
+
+    image: InputImage | None
+    pieces: Iterable[Streamed] = ()
+    error: MSNetError | None = None
+
+    @property
+    def finished(self) -> bool:
+        return isinstance(self.pieces, Sequence)
+
+    def __iter__(self) -> Iterator[Streamed]:
+        if self.error:
+            raise self.error
+        return iter(self.pieces)
+
+
+class _TileResult(NamedTuple):
+    master: TileLogits
+    slave: TileLogits | None
+
+
+class _Work:
+    """One piece of one image on its way through the steps."""
+
+    def __init__(self, image: InputImage, plan: PiecePlan, results: dict[Tile, _TileResult]) -> None:
+        self.image, self.plan, self.results = image, plan, results
+        self.seconds = 0.0
+
+
+class Predictor:
+    """Owns resizing, tiling and calibration. `scaling` overrides the run's rule for every image."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        classes: ClassTable,
+        preprocessing: Preprocessing,
+        *,
+        temperature: float = 1.0,
+        rgb_bands: Sequence[int] = (0, 1, 2),
+        scaling: Scaling | None = None,
+    ) -> None:
+        if scaling not in (None, "fit", "tile"):
+            raise SettingsError(f"Unknown scaling {scaling!r}. Use fit or tile.")
+        self.backend, self.classes, self.temperature = backend, classes, temperature
+        self.preprocessing = replace(preprocessing, scaling=scaling or preprocessing.scaling)
+        self.rgb_bands, self.scaling = rgb_bands, scaling
+
+    def predict(
+        self,
+        image: ImageLike,
+        *,
+        crf: bool = False,
+        slave: bool = False,
+        flip: bool = False,
+        scales: Sequence[float] = (1.0,),
+    ) -> Prediction:
+        """Segment a path, a PIL image, or an (H, W) or (H, W, bands) array with colours in RGB order.
+
+        `crf` refines with the run's CRF settings, or the published ones. `flip` and `scales` average
+        several passes. `slave` also gives the Slave's own labels.
+        """
+        options = Options(crf, slave, flip, scales)
+        opened = InputImage(image, self.preprocessing, self.rgb_bands)
+        opened.decode()
+        plans = self._plan(opened, options)
+        if len(plans) > 1:
+            return join(opened, self._pieces(opened, plans, options))
+        [(_, _, prediction)] = self._pieces(opened, plans, options)
+        return prediction
+
+    def predict_many(self, images: Iterable[ImageLike], **options: Any) -> Iterator[Prediction]:
+        """`predict` for each of `images`, with its options: in order, in batches, and as they are asked for."""
+        if isinstance(images, str | os.PathLike):
+            raise SettingsError(
+                f"predict_many takes many images, such as sorted(Path({images!r}).iterdir())."
+            )
+        for result in self.stream_many(images, **options):
+            if result.image and not result.finished:
+                result.image.decode()
+                yield join(result.image, result)
+            else:
+                [(_, _, prediction)] = result
+                yield prediction
+
+    def stream(self, image: ImageLike, window: Window | None = None, **options: Any) -> Iterator[Streamed]:
+        """Like `predict`, in pieces that cover the image, or `window` of it, once. Memory stays flat.
+
+        An ordinary image is one piece. Windows count from the corner of the whole image.
+        """
+        chosen = Options(**options)
+        opened = InputImage(ImagePart(image, window), self.preprocessing, self.rgb_bands)
+        yield from self._pieces(opened, self._plan(opened, chosen), chosen)
+
+    def stream_many(self, images: Iterable[ImageLike | ImagePart], **options: Any) -> Iterator[ImageResult]:
+        """`stream` for each of `images`, in order. A bad image does not stop the rest.
+
+        Files are decoded ahead in threads, and small images share batches.
+        """
+        chosen = Options(**options)
+        size = self.preprocessing.size
+        most_ahead = 2 * self.backend.batch_size((size, max(1, size * 3 // 4)))
+        threads = self.backend.reader_threads
+        group: list[_Work] = []
+        filled = 0.0
+        for image in prefetch(
+            images, self.preprocessing, self.rgb_bands, threads=threads, most_ahead=most_ahead
+        ):
+            work = self._prepare(image, chosen)
+            if isinstance(work, _Work):
+                group.append(work)
+                filled += self._share_of_batch(work)
+            if filled >= 1 or isinstance(work, ImageResult):
+                yield from self._finish(group, chosen)
+                group, filled = [], 0.0
+            if isinstance(work, ImageResult):
+                yield work
+        yield from self._finish(group, chosen)
+
+    def _prepare(self, image: InputImage | MSNetError, options: Options) -> _Work | ImageResult:
+        """An image's one piece, to share a batch. A mosaic or a bad image gets its result at once."""
+        if isinstance(image, MSNetError):
+            return ImageResult(None, error=image)
+        try:
+            if not image.in_windows:
+                image.decode()
+            plans = self._plan(image, options)
+        except MSNetError as error:
+            return ImageResult(None, error=error)
+        if image.in_windows or len(plans) > 1:
+            return ImageResult(image, self._pieces(image, plans, options))
+        return _Work(image, plans[0], {})
+
+    def _share_of_batch(self, work: _Work) -> float:
+        share = sum(1 / self.backend.batch_size(tile.size) for tile in work.plan.tiles)
+        return max(share, work.image.info.height * work.image.info.width / _GROUP_PIXELS)
+
+    def _finish(self, group: list[_Work], options: Options) -> Iterator[ImageResult]:
+        self._run(group, options)
+        for work, streamed in zip(group, self._assemble(group, options), strict=True):
+            yield ImageResult(work.image, [streamed])
+
+    def _pieces(self, image: InputImage, plans: list[PiecePlan], options: Options) -> Iterator[Streamed]:
+        results: dict[Tile, _TileResult] = {}
+        with image.kept_open():
+            for plan in plans:
+                work = _Work(image, plan, results)
+                self._run([work], options)
+                yield from self._assemble([work], options)
+                results = {tile: results[tile] for tile in plan.keep}
+
+    # Step 1: plan.
+
+    def _plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
+        preprocessing = self.preprocessing
+        span = tile_span(image.window, preprocessing)
+        tile_bytes = 0.0
+        if span < max(image.window):
+            tile_bytes = span**2 * self._logit_bytes_per_pixel * max(options.scales) ** 2
+        return plan_pieces(image.window, image.region, preprocessing, options, tile_bytes)
+
+    @functools.cached_property
+    def _logit_bytes_per_pixel(self) -> float:
+        """For a pixel of a tiled image, from a small blank tile: only the model knows how coarse it is."""
+        run = replace(self.preprocessing, scaling="tile")
+        side = min(run.span, max(1, 128 * run.span // run.size))
+        blank = np.zeros((side, side, run.bands), run.dtype)
+        return self.backend.run([blank], run.working_size(side, side), slave=False).master.nbytes / side**2
+
+    # Step 2: run.
+
+    def _run(self, group: Sequence[_Work], options: Options) -> None:
+        """Add the logits of every tile that the pieces lack. Tiles of one shape share batches."""
+        filling: dict[Any, list[tuple[_Work, Tile, NDArray[Any]]]] = {}
+        for work in group:
+            for tile in work.plan.tiles:
+                if tile in work.results:
+                    continue
+                pixels = work.image.tile_pixels(tile)
+                shape = (pixels.shape, pixels.dtype, tile.size)
+                filling.setdefault(shape, []).append((work, tile, pixels))
+                if len(filling[shape]) == self.backend.batch_size(tile.size):
+                    self._run_batch(filling.pop(shape), options)
+        for batch in filling.values():
+            self._run_batch(batch, options)
+
+    def _run_batch(self, batch: list[tuple[_Work, Tile, NDArray[Any]]], options: Options) -> None:
+        works, tiles, pixels = zip(*batch, strict=True)
+        started = time.perf_counter()
+        found = self.backend.run(pixels, tiles[0].size, slave=options.slave)
+        seconds = (time.perf_counter() - started) / len(batch)
+        for number, (work, tile) in enumerate(zip(works, tiles, strict=True)):
+            master = TileLogits.of(tile, _own(found.master, number), found.seen, found.padded)
+            slave = None
+            if found.slave is not None:
+                slave = TileLogits.of(tile, _own(found.slave, number), found.seen, found.padded)
+            work.results[tile] = _TileResult(master, slave)
+            work.seconds += seconds
+
+    # Step 3: assemble.
+
+    def _assemble(self, group: Sequence[_Work], options: Options) -> list[Streamed]:
+        assembler = self.backend.assembler
+        masters, slaves = [], []
+        for work in group:
+            results = [work.results[tile] for tile in work.plan.tiles]
+            masters.append(Piece(work.plan.window, [result.master for result in results]))
+            if results[0].slave:
+                slaves.append(Piece(work.plan.window, [result.slave for result in results if result.slave]))
+        if options.crf:  # the CRF gives the labels, below
+            labels = [Labels(np.empty((0, 0), np.int16))] * len(group)
+        else:
+            labels = assembler.labels(masters, self.temperature)
+        slave_labels = assembler.labels(slaves, self.temperature)
+
+        streamed = []
+        for number, (work, piece) in enumerate(zip(group, masters, strict=True)):
+            image = work.image
+            picture = image.read(piece.window)
+            prediction = Prediction(
+                indices=labels[number].indices,
+                classes=self.classes,
+                window=piece.window,
+                valid=picture.valid,
+                path=image.path,
+                info=image.info,
+                pieces=[_with_guide(piece, image) if options.crf else piece],
+                assembler=assembler,
+                temperature=self.temperature,
+                slave_indices=slave_labels[number].indices if slaves else None,
+                sampled_confidence=labels[number].sampled_confidence,
+                model_seconds=work.seconds,
+            )
+            if options.crf:
+                prediction = prediction.with_crf(self.crf_settings())
+            streamed.append((piece.window, picture, prediction))
+        return streamed
+
+    def crf_settings(self) -> "CRFSettings":
+        raise SettingsError("The CRF needs MSNet itself. Use `msnet predict --crf`.")
+
+
+def _own(batch: NDArray[np.float32], number: int) -> NDArray[np.float32]:
+    """One tile's logits, which must not keep the rest of their batch alive."""
+    return batch[0] if len(batch) == 1 else batch[number].copy()
+
+
+def _with_guide(piece: Piece, image: InputImage) -> Piece:
+    around = grown(piece.window, CRF_MARGIN).overlap(image.window) or piece.window
+    picture = image.read(around)
+    return piece._replace(guide=Picture(image.rgb(picture), picture.valid), guide_window=around)
