@@ -97,8 +97,8 @@ def test_a_huge_tiff_is_scored_in_pieces_without_its_nodata(tmp_path, monkeypatc
     valid = image.any(axis=2)
     expected = sk.confusion_matrix(mask[valid], said[valid])
 
-    monkeypatch.setattr("msnet.inference.sheet._ONE_PIECE_PIXELS", 1000)
-    monkeypatch.setattr("msnet.inference.sheet._PIECE_SIDE", 256)
+    monkeypatch.setattr("msnet.inference.planning._ONE_PIECE_PIXELS", 1000)
+    monkeypatch.setattr("msnet.inference.planning._PIECE_SIDE", 256)
     monkeypatch.setattr("msnet.evaluation.mask_scores._ONE_PIECE_PIXELS", 1000)
     monkeypatch.setattr("msnet.evaluation.mask_scores._PIECE_SIDE", 200)
     assert len(list(segmenter.stream(samples[0].image))) == 6

@@ -14,7 +14,7 @@ import msnet
 from msnet.cli import main
 from msnet.export import runner, write_runner
 from msnet.export.runner import Runner
-from msnet.inference import tiles
+from msnet.inference import planning
 
 ALONE = """
 import runpy, sys
@@ -46,7 +46,7 @@ def save_turned(pixels, path):
 @given(st.integers(1, 3000), st.integers(1, 600))
 @settings(derandomize=True, deadline=None, max_examples=60)
 def test_tiles_are_those_of_predict(length, span):
-    for ours, theirs in zip(runner.tiles_along(length, span), tiles.tiles_along(length, span), strict=True):
+    for ours, theirs in zip(runner.tiles_along(length, span), planning.tiles_along(length, span).items(), strict=True):
         assert ours[0] == theirs[0]
         np.testing.assert_array_equal(ours[1], theirs[1])
 

@@ -8,7 +8,7 @@ from PIL import Image
 import msnet
 from msnet.classes import ClassTable
 from msnet.cli import main
-from msnet.inference import folder, sheet
+from msnet.inference import inputs, planning
 from msnet.inference.jobs import plan
 from tests.toys import scene, toy_run
 
@@ -120,9 +120,9 @@ def test_an_interrupted_job_goes_on_and_only_stale_masks_are_redone(run, tmp_pat
     seen, stream, stop_at = [], msnet.Segmenter.stream, ["c.jpg"]
 
     def spy(self, source, **options):
-        if source.name[3:] in stop_at:
+        if str(source)[3:] in stop_at:
             raise KeyboardInterrupt
-        seen.append(source.name[3])
+        seen.append(str(source)[3])
         return stream(self, source, **options)
 
     def segmented(run, *options):
@@ -157,9 +157,9 @@ def test_a_geotiff_keeps_its_place_and_its_no_data(tmp_path, monkeypatch, in_pie
     expected = msnet.load(run).predict("a.tiff").labels
     expected[:20] = expected[100, 100] = 255
     if in_pieces:
-        monkeypatch.setattr(folder, "_HELD_PIXELS", 1)
-        monkeypatch.setattr(sheet, "_ONE_PIECE_PIXELS", 1)
-        monkeypatch.setattr(sheet, "_PIECE_SIDE", 256)
+        monkeypatch.setattr(inputs, "_HELD_PIXELS", 1)
+        monkeypatch.setattr(planning, "_ONE_PIECE_PIXELS", 1)
+        monkeypatch.setattr(planning, "_PIECE_SIDE", 256)
     assert predict(run, "a.tiff", "--out", "out", "--overlay", "--confidence") == 0
     for name in ("a_overlay", "a_confidence", "a"):
         with rasterio.open(f"out/{name}.tif") as file:

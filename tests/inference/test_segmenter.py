@@ -6,14 +6,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msnet.inference.tiles import tiles_along
 from PIL import Image
 
 import msnet
 from msnet.classes import ClassTable
 from msnet.errors import DataError, SettingsError
 from msnet.images import Window
-from msnet.inference import Pipeline, Segmenter, fold_batchnorm, prediction, sheet, tuned
+from msnet.inference import Pipeline, Segmenter, assembly, fold_batchnorm, inputs, planning, tuned
+from msnet.inference.planning import tiles_along
 from msnet.models import find_spec
 from tests.toys import toy_config, toy_model, toy_run, toy_spec
 
@@ -34,8 +34,8 @@ def plain_logits(model, config, pixels):
     height, width = pixels.shape[:2]
     span = config.preprocessing.span if config.preprocessing.scaling == "tile" else max(height, width)
     total = np.zeros((len(config.classes), height, width), np.float32)
-    for top, down in tiles_along(height, span):
-        for left, across in tiles_along(width, span):
+    for top, down in tiles_along(height, span).items():
+        for left, across in tiles_along(width, span).items():
             where = Window(top, left, len(down), len(across)).slices
             logits = Pipeline(model, config)(torch.tensor(pixels[where].copy())[None])[0].numpy()
             total[:, *where] += logits * np.outer(down, across)
@@ -53,7 +53,7 @@ def softmax(logits):
 @given(st.integers(1, 3000), st.integers(1, 600))
 @settings(derandomize=True, deadline=None)
 def test_tiles_cover_overlap_and_sum_to_one(length, span):
-    total, tiles = np.zeros(length), tiles_along(length, span)
+    total, tiles = np.zeros(length), tiles_along(length, span).items()
     for start, weights in tiles:
         assert len(weights) == min(length, span) and (weights > 0).all()
         total[start : start + len(weights)] += weights
@@ -76,7 +76,7 @@ def test_tiles_cover_overlap_and_sum_to_one(length, span):
     ],
 )
 def test_equals_the_plain_pipeline(shape, rule, monkeypatch):
-    monkeypatch.setattr(sheet, "_STRIP_VALUES", 5000)
+    monkeypatch.setattr(inputs, "_STRIP_PIXELS", 1500)
     config = dataclasses.replace(toy_config(7, **rule), temperature=1.7)
     (model, segmenter), pixels = build(config), photo(*shape)
     logits, found = plain_logits(model, config, pixels), segmenter.predict(pixels)
@@ -111,10 +111,12 @@ def test_pieces_cover_once_and_run_each_tile_once(tmp_path, monkeypatch, scaling
     Image.fromarray(pixels).save(tmp_path / "a.tif")
     whole = segmenter.predict(pixels, slave=True)
     assert len(list(segmenter.stream(tmp_path / "a.tif"))) == 1
-    monkeypatch.setattr(sheet, "_ONE_PIECE_PIXELS", 1000)
-    monkeypatch.setattr(sheet, "_PIECE_SIDE", 256)
-    runs, run = [], sheet.Sheet._run
-    monkeypatch.setattr(sheet.Sheet, "_run", lambda self, place: runs.append(place) or run(self, place))
+    monkeypatch.setattr(planning, "_ONE_PIECE_PIXELS", 1000)
+    monkeypatch.setattr(planning, "_PIECE_SIDE", 256)
+    runs, run = [], inputs.InputImage.tile_pixels
+    monkeypatch.setattr(
+        inputs.InputImage, "tile_pixels", lambda self, tile: runs.append(tile) or run(self, tile)
+    )
     for region in (Window(0, 0, 300, 560), Window(31, 200, 260, 300)):
         runs.clear()
         seen = np.zeros((300, 560), int)
@@ -128,7 +130,7 @@ def test_pieces_cover_once_and_run_each_tile_once(tmp_path, monkeypatch, scaling
             )
         assert (seen[region.slices] == 1).all() and seen.sum() == region.height * region.width
         assert len(runs) == len(set(runs))
-    monkeypatch.setattr(sheet, "_LOGIT_BYTES", 1)  # nothing can be kept, so tiles are run again
+    monkeypatch.setattr(planning, "_LOGIT_BYTES", 1)  # nothing can be kept, so tiles are run again
     np.testing.assert_allclose(segmenter.predict(pixels).confidence, whole.confidence, atol=1e-6)
 
 
@@ -158,7 +160,7 @@ def test_crf_whole_and_in_blocks(tmp_path, monkeypatch):
     assert np.array_equal(refined.with_crf(msnet.crf.NO_CHANGE).indices, plain.indices)
     published = msnet.crf.refine(pixels, plain.probabilities).argmax(0)
     assert np.array_equal(refined.with_crf(msnet.crf.CRFSettings()).indices, published)
-    monkeypatch.setattr(prediction, "_CRF_VALUES", 35 * 100**2)
+    monkeypatch.setattr(assembly, "_CRF_VALUES", 35 * 100**2)
     changed = (refined.indices != plain.indices).mean()
     assert (segmenter.predict(pixels, crf=True).indices != refined.indices).mean() < changed / 5
 

@@ -88,7 +88,7 @@ def test_a_time_budget_covers_everything(scenes, tmp_path, monkeypatch):
 
     monkeypatch.setattr("time.monotonic", lambda: now[0])
     monkeypatch.setattr(loop.Learner, "step", costing(loop.Learner.step, 0.5))
-    monkeypatch.setattr(msnet.Segmenter, "_sheet", costing(msnet.Segmenter._sheet, 0.05))
+    monkeypatch.setattr(msnet.Segmenter, "_plan", costing(msnet.Segmenter._plan, 0.05))
     monkeypatch.setattr("msnet.training.run.load_splits", costing(msnet.training.run.load_splits, 5))
     train(scenes, tmp_path, time="30s")
     assert 27 < now[0] <= 31

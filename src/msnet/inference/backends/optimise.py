@@ -8,6 +8,7 @@ from timm.models.resnet import BasicBlock, Bottleneck
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from msnet import hardware
 from msnet.inference.backends.packing import pack_convolutions
 from msnet.models import SegmentationModel, use_cpu_kernels
 
@@ -40,7 +41,7 @@ def tuned(
 
     Norms and the transformer's residual stream stay in float32, where rounding would add up.
     """
-    model = fold_batchnorm(model, in_place=in_place).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model = fold_batchnorm(model, in_place=in_place).to(device, memory_format=hardware.memory_format(device))  # type: ignore[call-overload]
     for module in model.modules():
         if isinstance(module, nn.Conv2d | nn.Linear):
             module.to(dtype)

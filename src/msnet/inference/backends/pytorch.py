@@ -29,7 +29,7 @@ class TileNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.model, self.dtype = model, dtype
-        self.memory_format = torch.channels_last
+        self.memory_format = hardware.memory_format(device)
         self.low = _per_band(preprocessing.low, device)
         self.range = _per_band(preprocessing.high, device) - self.low
         self.mean, self.std = _per_band(preprocessing.mean, device), _per_band(preprocessing.std, device)
