@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 
@@ -149,6 +150,26 @@ def test_the_table_shows_names_as_text(msnet, run, data):
 
 def test_the_report_never_replaces_another_kind_of_file(msnet, run, data):
     assert "HTML" in msnet("evaluate", run, data, "--report", run / "config.json", fails=True)
+
+
+def test_the_report_replaces_only_an_unchanged_report(msnet, run, data, tmp_path):
+    report = tmp_path / "new" / "report.html"
+    command = ("evaluate", run, data, "--report", report)
+    msnet(*command)
+    msnet(*command)
+    report.write_text("my notes")
+    assert "--overwrite" in msnet(*command, fails=True)
+    assert report.read_text() == "my notes"
+    msnet(*command, "--overwrite")
+    assert "Can I use this model?" in report.read_text(encoding="utf-8")
+
+
+def test_names_that_the_terminal_cannot_encode_do_not_stop_the_table(data, tmp_path, monkeypatch):
+    run = toy_run(tmp_path / "run", classes=ClassTable.from_names(["道路", "sky", "w" * 200], VALUES))
+    output = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", write_through=True)
+    monkeypatch.setattr("sys.stdout", output)
+    main(["evaluate", str(run), str(data.rename(tmp_path / "данные"))])
+    assert b"Protocol" in output.buffer.getvalue()
 
 
 def test_the_ade20k_devkits_sample(msnet, shared_data):

@@ -106,7 +106,7 @@ def test_a_huge_tiff_is_scored_in_pieces_without_its_nodata(tmp_path, monkeypatc
     assert (evaluation.scores.matrix[:, :3] == expected).all()
     write_mask(tmp_path / "out/a.tif", said)
     assert (
-        score_masks(tmp_path / "out", tmp_path / "data", DataOptions())[0].scores.matrix[:, :3] == expected
+        score_masks(tmp_path / "out", tmp_path / "data", DataOptions()).scores.matrix[:, :3] == expected
     ).all()
 
     (example,) = evaluation.gallery.showcase(0.5).typical

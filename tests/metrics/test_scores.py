@@ -140,9 +140,23 @@ def test_labels_that_show_no_edge_get_no_boundary_score():
 
 
 def test_blocks_of_one_scene_do_not_narrow_the_interval():
-    matrices = [np.array([[100, errors, 0], [errors, 100, 0]]) for errors in range(0, 80, 10)]
+    matrices = [np.array([[100, errors, 0], [errors, 100, 0]]) for errors in (0, 70, 30, 10, 60, 20, 50, 40)]
     scenes = [ImageCounts.of(str(at), Scores(matrix)) for at, matrix in enumerate(matrices)]
     blocks = [
         ImageCounts(f"{each.name} {n}", each.counts, group=each.name) for each in scenes for n in range(9)
     ]
     assert metrics.bootstrap(blocks, 2)["miou"] == pytest.approx(metrics.bootstrap(scenes, 2)["miou"])
+
+
+def test_the_interval_of_video_frames_holds_the_truth_about_as_often_as_it_claims():
+    rng = np.random.default_rng(0)
+    held = 0
+    for _ in range(60):
+        errors = np.repeat(rng.integers(0, 401, 20), 10) + rng.integers(-20, 21, 200) + 20  # 20 scenes
+        frames = [
+            ImageCounts(f"{at:03}", np.array([[0], [1000 - wrong], [1000], [1000]]))
+            for at, wrong in enumerate(errors)
+        ]
+        low, high = metrics.bootstrap(frames, 1)["pixel_accuracy"]
+        held += low <= 0.78 <= high
+    assert held >= 50

@@ -32,9 +32,9 @@ def scored(tmp_path_factory):
     return evaluate_samples(inference.Segmenter(toy_model(config), config), samples, details=True), config
 
 
-def evaluation_of(pairs, count, **extra):
-    """From (labels, predicted) for each image."""
-    matrices = [confusion_matrix(np.array(labels), np.array(said), count) for labels, said in pairs]
+def evaluation_of(pairs, count, scale=1, **extra):
+    """From (labels, predicted) for each image. Each entry stands for `scale` pixels."""
+    matrices = [scale * confusion_matrix(np.array(labels), np.array(said), count) for labels, said in pairs]
     images = tuple(ImageCounts.of(f"{at}.png", Scores(matrix)) for at, matrix in enumerate(matrices))
     classes = ClassTable.from_names([f"c{row}" for row in range(count)])
     return Evaluation(
@@ -137,7 +137,8 @@ def test_misses_and_false_alarms_are_counted_by_image():
     ("predicted", "images", "trained", "answer"),
     [
         ("0000001122", 30, 0, "Yes"),
-        ("0000001122", 3, 0, "Probably"),
+        ("0000001122", 6, 0, "Probably"),
+        ("0000001122", 4, 0, "These images cannot tell"),
         ("0000001122", 30, 1, "These images cannot tell"),
         ("0000001100", 30, 0, "For some classes"),
         ("0000001020", 30, 0, "Only for rough outlines"),
@@ -146,14 +147,30 @@ def test_misses_and_false_alarms_are_counted_by_image():
     ],
 )
 def test_the_verdict(predicted, images, trained, answer):
-    evaluation = evaluation_of([([0] * 6 + [1, 1, 2, 2], list(map(int, predicted)))] * images, 3)
+    evaluation = evaluation_of([([0] * 6 + [1, 1, 2, 2], list(map(int, predicted)))] * images, 3, 1000)
     assert advice.verdict(evaluation, class_rows.class_rows(evaluation, None), trained).answer.startswith(
         answer
     )
 
 
+@pytest.mark.parametrize(
+    ("images", "scale", "grade"), [(3, 400, "good"), (2, 4000, "ungraded"), (3, 300, "ungraded")]
+)
+def test_a_class_gets_no_grade_from_too_few_images_or_pixels(images, scale, grade):
+    evaluation = evaluation_of([([0, 1], [0, 1])] * 30 + [([0, 2], [0, 2])] * images, 3, scale)
+    rows = class_rows.class_rows(evaluation, None)
+    assert rows[2].grade == grade
+    assert advice.verdict(evaluation, rows, 0).answer.startswith("Yes") == (grade == "good")
+
+
+def test_a_few_strokes_give_no_verdict():
+    evaluation = evaluation_of([([0, 1], [0, 1])] * 30, 2, 100)
+    verdict = advice.verdict(evaluation, class_rows.class_rows(evaluation, None), 0)
+    assert verdict.grade == "ungraded" and "6,000 labelled pixels" in verdict.reason
+
+
 def test_the_advice_names_the_classes_and_their_confusions():
-    evaluation = evaluation_of([([0] * 6 + [1] * 4 + [2] * 2, [0] * 9 + [1] + [0] * 2)] * 30, 4)
+    evaluation = evaluation_of([([0] * 6 + [1] * 4 + [2] * 2, [0] * 9 + [1] + [0] * 2)] * 30, 4, 1000)
     rows = class_rows.class_rows(evaluation, [990, 10, 0, 0])
     fixes = list(advice.fixes(evaluation, rows, class_rows.confusions(evaluation, rows), None, [], []))
     assert [fix.action for fix in fixes[:2]] == ["Teach it “c2”.", "Label more “c1”."]

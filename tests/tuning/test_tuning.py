@@ -113,6 +113,17 @@ def test_unfit_images_are_refused(tmp_path, splits, split, message):
     assert store.read_config(run).crf is None and "tuning" not in store.read_splits(run)
 
 
+def test_settings_that_the_user_wrote_are_kept(tuned, tmp_path):
+    run = shutil.copytree(tuned[0], tmp_path / "run")
+    own = asdict(CRFSettings(3, 3, 30, 3, 3))
+    store.write_config(run, replace(store.read_config(run), crf=own))
+    with pytest.raises(RunError, match="--overwrite"):
+        tune_crf(run, tuned[1], seconds=0)
+    assert store.read_config(run).crf == own
+    tune_crf(run, tuned[1], seconds=0, overwrite=True)
+    assert store.read_config(run).crf != own
+
+
 def test_a_hub_model_is_not_tuned_in_its_cache(tmp_path):
     with pytest.raises(RunError, match="download it to a folder"):
         tune_crf("owner/name", tmp_path)
@@ -146,12 +157,12 @@ def bowl(settings):
 
 
 def test_the_search_finds_a_known_best():
-    best = Search([bowl] * 6, [bowl(STARTS[0])] * 6, math.inf).run(lambda: None)
+    best = Search([bowl] * 6, [bowl(STARTS[0])] * 6, math.inf).run()
     assert asdict(best) == pytest.approx(asdict(TRUTH), rel=0.12)
 
 
 def test_the_search_stops_at_its_deadline(monkeypatch):
     calls = []
     monkeypatch.setattr(time, "monotonic", lambda: len(calls))
-    Search([lambda s: calls.append(s) or bowl(s)] * 6, [bowl(STARTS[0])] * 6, 20.5).run(lambda: None)
+    Search([lambda s: calls.append(s) or bowl(s)] * 6, [bowl(STARTS[0])] * 6, 20.5).run()
     assert len(calls) == 21

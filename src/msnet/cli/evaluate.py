@@ -2,11 +2,28 @@
 
 import json as jsonlib
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+from rich.console import Console
+from rich.table import Column, Table
 
 from msnet.cli.options import NO_FLAGS, DataFlags, Switch
 from msnet.errors import SettingsError
+from msnet.files import claim_file, writing_file
 from msnet.progress import note
+from msnet.terminal import printable, show
+
+if TYPE_CHECKING:
+    from msnet.evaluation import Evaluation
+
+_CLASS_SCORES = {"iou": "IoU", "precision": "Precision", "recall": "Recall", "boundary_iou": "Boundary"}
+_TOTALS = {
+    "miou": "mIoU",
+    "pixel_accuracy": "Pixel accuracy",
+    "class_accuracy": "Class accuracy",
+    "boundary_iou": "Boundary IoU",
+    "calibration_error": "Calibration error",
+}
 
 
 def evaluate(
@@ -17,6 +34,7 @@ def evaluate(
     split: str | None = None,
     crf: Switch = False,
     report: Path | None = None,
+    overwrite: Switch = False,
     json: Switch = False,
     averaging: Literal["present", "ade20k"] = "present",
     scaling: Literal["fit", "tile"] | None = None,
@@ -38,6 +56,8 @@ def evaluate(
         Refine with the dense CRF, using the run's tuned settings or else the published ones.
     report
         Also write a self-contained report to this .html file.
+    overwrite
+        Replace the report even if MSNet did not write it, or it was changed since.
     json
         Print JSON in place of the table.
     averaging
@@ -52,38 +72,50 @@ def evaluate(
     if report and (report.suffix.lower() not in (".html", ".htm") or report.is_dir()):
         raise SettingsError(f"--report takes the name of an HTML file, such as report.html, not {report}.")
 
-    from msnet import distributed, hardware, inference, store
-    from msnet.evaluation import evaluate_samples, require_labels, select_samples
-    from msnet.report import write_report
+    if report:
+        claim_file(report, overwrite=overwrite)
 
+    from msnet import distributed, evaluation, hardware, store
+
+    hardware.limit_threads()
+    hardware.keep_freed_memory()
     with distributed.joined(hardware.choose_device(device)):
         folder = store.find_run(run)
-        segmenter = inference.load(folder, device=device, precision=precision, scaling=scaling)
         log = store.read_log(folder) if report else []
-        chosen = select_samples(folder, data, flags.options(), split, crf=crf)
-        evaluation = evaluate_samples(
-            segmenter,
-            chosen.samples,
+        result = evaluation.evaluate(
+            folder,
+            data,
+            split,
             crf=crf,
-            details=report is not None,
             averaging=averaging,
+            details=report is not None,
+            scaling=scaling,
+            device=device,
+            precision=precision,
+            **vars(flags.options()),
         )
         if not distributed.is_main():
             return
-    require_labels(evaluation)
-    description = chosen.description + (f" Run with --scaling {scaling}." if scaling else "")
-    _show(evaluation.to_json(description), as_json=json)
+    _show(result, as_json=json)
     if report:
-        write_report(
-            report,
-            evaluation,
-            segmenter.config,
-            description=description,
-            log=log,
-            problems=chosen.dataset.problems,
-            trained=chosen.trained,
-        )
-        note(f"Report: {report}")
+        _write_report(report, result, log, overwrite)
+
+
+def _write_report(path: Path, result: "Evaluation", log: list[dict[str, Any]], overwrite: bool) -> None:
+    from msnet.report import render_report
+
+    assert result.selection
+    page = render_report(
+        result,
+        result.selection.config,
+        description=result.description,
+        log=log,
+        problems=result.selection.dataset.problems,
+        trained=result.selection.trained,
+    )
+    with writing_file(path, overwrite=overwrite) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+    note(f"Report: {path}")
 
 
 def score(
@@ -114,53 +146,55 @@ def score(
     averaging
         Average mIoU over the classes that are present, or over all of them as the ADE20K devkit does.
     """
-    from msnet.evaluation import require_labels, score_masks
+    from msnet.evaluation import score_masks
 
-    evaluation, description = score_masks(predictions, data, flags.options(), split, run, averaging)
-    require_labels(evaluation)
-    _show(evaluation.to_json(description), as_json=json)
+    _show(score_masks(predictions, data, flags.options(), split, run, averaging), as_json=json)
 
 
-def _show(result: dict[str, Any], *, as_json: bool) -> None:
+def _show(evaluation: "Evaluation", *, as_json: bool) -> None:
+    result = evaluation.to_json()
     if as_json:
-        print(jsonlib.dumps(result, indent=2, allow_nan=False))
+        show(jsonlib.dumps(result, indent=2, allow_nan=False))
         return
-
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    from msnet.classes import printable
-
-    def percent(value: float | None, digits: int = 1) -> str:
-        return "-" if value is None else f"{100 * value:.{digits}f}"
-
-    columns = {"iou": "IoU", "precision": "Precision", "recall": "Recall", "boundary_iou": "Boundary"}
-    titles = (Column(title, justify="right") for title in (*columns.values(), "Share"))
-    classes = Table(Column("Class", overflow="fold"), *titles, box=None, pad_edge=False)
-    present = [row for row in result["classes"] if row["iou"] is not None]
-    for row in present:
-        name = printable(row["name"])
-        classes.add_row(name, *(percent(row[key]) for key in columns), percent(row["share"], 2))
-
-    totals = Table("", Column(justify="right"), "", box=None, pad_edge=False, show_header=False)
-    for key, title in (
-        ("miou", "mIoU"),
-        ("pixel_accuracy", "Pixel accuracy"),
-        ("class_accuracy", "Class accuracy"),
-        ("boundary_iou", "Boundary IoU"),
-        ("calibration_error", "Calibration error"),
-    ):
-        ends = " to ".join(map(percent, result["intervals"].get(key, ())))
-        if key in result:
-            totals.add_row(title, f"{percent(result[key], 2)}%", ends and f"95% interval {ends}")
-    for key, title in (("model_seconds", "Model time"), ("crf_seconds", "CRF time")):
-        if result.get(key):
-            totals.add_row(title, f"{1000 * result[key] / result['images']:,.0f} ms", "per image")
 
     # Class names are the user's text: no markup or emoji codes are read from them.
     console = Console(markup=False, emoji=False, highlight=False)
-    console.print(classes)
-    if absent := len(result["classes"]) - len(present):
+    present = [row for row in result["classes"] if row["iou"] is not None]
+    console.print(_class_table(present))
+    absent = len(result["classes"]) - len(present)
+    if absent:
         console.print(f"Classes in neither the labels nor the predictions: {absent}")
-    console.print("", totals, "", sep="\n")
-    console.print(f"Protocol: {result['protocol']}", soft_wrap=not console.is_terminal)
+    console.print("", _totals_table(result), "", sep="\n")
+    console.print(printable(f"Protocol: {result['protocol']}"), soft_wrap=not console.is_terminal)
+
+
+def _class_table(rows: list[dict[str, Any]]) -> Table:
+    table = Table(Column("Class", overflow="fold"), box=None, pad_edge=False)
+    for title in (*_CLASS_SCORES.values(), "Share"):
+        table.add_column(title, justify="right")
+    for row in rows:
+        cells = [_percent(row[key]) for key in _CLASS_SCORES]
+        table.add_row(printable(row["name"]), *cells, _percent(row["share"], 2))
+    return table
+
+
+def _totals_table(result: dict[str, Any]) -> Table:
+    table = Table("", Column(justify="right"), "", box=None, pad_edge=False, show_header=False)
+    for key, title in _TOTALS.items():
+        if key in result["intervals"]:
+            low, high = result["intervals"][key]
+            table.add_row(title, f"{result[key]:.2%}", f"95% interval {_percent(low)} to {_percent(high)}")
+        elif result.get(key) is not None:
+            table.add_row(title, f"{result[key]:.2%}")
+        elif key in result:
+            table.add_row(title, "-")
+    for key, title in (("model_seconds", "Model time"), ("crf_seconds", "CRF time")):
+        if result.get(key):
+            table.add_row(title, f"{1000 * result[key] / result['images']:,.1f} ms", "per image")
+    return table
+
+
+def _percent(value: float | None, digits: int = 1) -> str:
+    if value is None:
+        return "-"
+    return f"{100 * value:.{digits}f}"

@@ -1,11 +1,13 @@
 """`msnet tune-crf`."""
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
-from msnet.cli.options import NO_FLAGS, DataFlags
+from msnet.cli.options import NO_FLAGS, DataFlags, Switch
+from msnet.terminal import printable, show
 
 if TYPE_CHECKING:
     from msnet.tuning import Tuning
@@ -22,6 +24,7 @@ def tune_crf(
     split: str | None = None,
     device: str = "auto",
     precision: Literal["auto", "fp32", "bf16"] = "auto",
+    overwrite: Switch = False,
     flags: DataFlags = NO_FLAGS,
 ) -> None:
     """Find the dense CRF's settings for a run, measure their gain, and store them for --crf.
@@ -40,18 +43,29 @@ def tune_crf(
         auto, cpu, mps, cuda or cuda:N.
     precision
         The type that the model computes in. auto takes bf16 where the hardware has it.
+    overwrite
+        Replace CRF settings in the run that tune-crf did not store, or that were changed since.
     """
     from msnet.settings import parse_duration
 
     end = monotonic() + parse_duration(time) - _EXIT_SECONDS
 
-    from msnet import tuning
+    from msnet import hardware, tuning
 
+    hardware.limit_threads()
+    hardware.keep_freed_memory()
     result = tuning.tune_crf(
-        run, data, flags.options(), seconds=end - monotonic(), split=split, device=device, precision=precision
+        run,
+        data,
+        flags.options(),
+        seconds=end - monotonic(),
+        split=split,
+        device=device,
+        precision=precision,
+        overwrite=overwrite,
     )
     _show_scores(result)
-    print(f"\n{_verdict(result)}")
+    show(f"\n{_verdict(result)}")
 
 
 def _show_scores(result: "Tuning") -> None:
@@ -59,38 +73,42 @@ def _show_scores(result: "Tuning") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from msnet.classes import printable
     from msnet.metrics import Scores, boundary_iou, mean_of_defined
 
-    def cells(before: float, after: float) -> list[str]:
-        texts = f"{100 * before:.2f}", f"{100 * after:.2f}", f"{100 * (after - before):+.2f}"
-        return ["-" if "nan" in text else text for text in texts]
-
-    titles = ("IoU", "with CRF", "gain", "Boundary", "with CRF", "gain")
-    columns = (Column(title, justify="right") for title in titles)
-    table = Table(Column("Class", overflow="fold"), *columns, box=None, pad_edge=False)
-    scores = [Scores(counts.matrix) for counts in (result.before, result.after)]
-    iou = np.stack([each.iou for each in scores])
-    boundary = np.stack([boundary_iou(counts.boundary) for counts in (result.before, result.after)])
+    table = Table(Column("Class", overflow="fold"), box=None, pad_edge=False)
+    for title in ("IoU", "with CRF", "gain", "Boundary", "with CRF", "gain"):
+        table.add_column(title, justify="right")
+    before, after = Scores(result.before.matrix), Scores(result.after.matrix)
+    iou = np.stack([before.iou, after.iou])
+    boundary = np.stack([boundary_iou(result.before.boundary), boundary_iou(result.after.boundary)])
     for row in np.flatnonzero(~np.isnan(iou).all(axis=0)):
         name = printable(result.classes.names[row])
-        table.add_row(name, *cells(*iou[:, row]), *cells(*boundary[:, row]))
+        table.add_row(name, *_cells(*iou[:, row]), *_cells(*boundary[:, row]))
     table.add_row()
-    table.add_row("Mean", *cells(*map(mean_of_defined, iou)), *cells(*map(mean_of_defined, boundary)))
-    table.add_row("Pixel accuracy", *cells(*(each.pixel_accuracy for each in scores)))
+    table.add_row("Mean", *_cells(before.miou, after.miou), *_cells(*map(mean_of_defined, boundary)))
+    table.add_row("Pixel accuracy", *_cells(before.pixel_accuracy, after.pixel_accuracy))
     # Class names are the user's text: no markup or emoji codes are read from them.
     Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def _cells(before: float, after: float) -> list[str]:
+    cells = []
+    for value, form in ((before, ".2f"), (after, ".2f"), (after - before, "+.2f")):
+        cells.append("-" if math.isnan(value) else format(100 * value, form))
+    return cells
 
 
 def _verdict(result: "Tuning") -> str:
     from msnet.evaluation.selection import count
     from msnet.tuning import LEAST_GAIN
 
-    searched, measured = (count(len(samples), samples) for samples in (result.searched, result.measured))
+    measured = count(result.measured)
+    if not result.measured_whole:
+        measured = f"random parts of {measured}"
     best = ", ".join(f"{name}={value:g}" for name, value in asdict(result.best).items())
     lines = [
-        f"Settings tried: {result.tried}, on {searched}. The scores above are from {measured} that the "
-        "search did not see.",
+        f"Settings tried: {result.tried}, on {len(result.searched):,} of {result.offered:,} images. The scores "
+        f"above are from {measured} that the search did not see.",
         f"Best: {best}",
     ]
     if result.helps:

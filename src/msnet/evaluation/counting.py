@@ -30,6 +30,10 @@ class PixelCounts:
         """How many sides of labelled pixels face another class."""
         return int(self.boundary[3].sum())
 
+    @property
+    def wrong(self) -> int:
+        return int(self.matrix.sum() - self.matrix.trace())
+
     def plus(self, other: "PixelCounts", weight: float = 1) -> "PixelCounts":
         matrix = self.matrix + weighted(other.matrix, weight)
         return PixelCounts(matrix, self.boundary + weighted(other.boundary, weight))

@@ -2,9 +2,10 @@
 
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +17,18 @@ from msnet.classes import IGNORE
 from msnet.data import Sample
 from msnet.images import Picture, Window
 from msnet.inference import Prediction
+from msnet.inference.predictor import Predictor
 from msnet.metrics import ImageCounts
-from msnet.store import RunConfig
 
 SURE = 0.9  # the confidence from which a disagreement casts doubt on the label
 _DOUBTED_SHARE, _DOUBTED_PIXELS = 0.005, 100
 _DOUBT_PROBES = 256
 _LONG_SIDE = 480
-_SHOWN = {"worst": 4, "typical": 3, "best": 3, "suspects": 5, "improved": 1}
-_POOL = 32  # "typical" is only known at the end, so it is picked from this many random images
+_TYPICAL = 3
+# What is typical is only known at the end, so those are picked from a pool of random images.
+_KEPT = {"worst": 4, "best": 3, "suspects": 5, "improved": 1, "pool": 32}
+
+Rank = tuple[float | str, ...]
 
 
 class Doubt(NamedTuple):
@@ -40,10 +44,12 @@ class Example:
 
     counts: ImageCounts  # set once the image is complete
 
-    def __init__(self, sample: Sample, config: RunConfig) -> None:
+    def __init__(self, sample: Sample, predictor: Predictor) -> None:
         scale = min(1.0, _LONG_SIDE / max(sample.height, sample.width))
-        self._rows, self._columns = (_centres(side, scale) for side in (sample.height, sample.width))
-        self._config = config
+        self._rows = _centres(sample.height, scale)
+        self._columns = _centres(sample.width, scale)
+        self._preprocessing, self._rgb_bands = predictor.preprocessing, predictor.rgb_bands
+        self._temperature = predictor.temperature
         size = (len(self._rows), len(self._columns))
         self.photo = np.zeros((*size, 3), np.uint8)
         self.labels = np.full(size, IGNORE, np.int16)
@@ -88,12 +94,14 @@ class Example:
 
     def _shrunk(self, pixels: NDArray, height: int, width: int) -> NDArray[np.uint8]:
         step = max(1, min(pixels.shape[0] // height, pixels.shape[1] // width) // 2)
-        ranges = self._config.preprocessing
+        ranges = self._preprocessing
         pixels = pixels[::step, ::step]
         if pixels.shape[2] != ranges.bands:  # a grey photograph among colour ones, or the reverse
             rgb = render.to_rgb(pixels)
         else:
-            bands = self._config.architecture.rgb_bands if ranges.bands > 3 else None
+            bands = None
+            if ranges.bands > 3:
+                bands = self._rgb_bands
             rgb = render.to_rgb(pixels, ranges.low, ranges.high, bands)
         return np.asarray(Image.fromarray(rgb).resize((width, height), Image.Resampling.BILINEAR))
 
@@ -105,7 +113,7 @@ class Example:
             return
         drawn = random.choice(places, min(_DOUBT_PROBES, places.size), replace=False)
         rows, columns = np.divmod(drawn, labels.shape[1])
-        chances = metrics.softmax(prediction.logits_at(rows, columns), self._config.temperature)
+        chances = metrics.softmax(prediction.logits_at(rows, columns), self._temperature)
         said, given = prediction.indices[rows, columns], labels[rows, columns]
         sure = chances[np.arange(len(drawn)), said] >= SURE
         for pair, count in Counter(zip(given[sure].tolist(), said[sure].tolist(), strict=True)).items():
@@ -123,53 +131,59 @@ class Showcase:
     improved: list[Example]
 
 
-# Lowest first. An image of one class is too easy to stand for the best, unless there is no other.
-_ORDERS: dict[str, Callable[[Example], tuple[float, ...]]] = {
-    "worst": lambda example: (example.counts.iou,),
-    "best": lambda example: (example.counts.labelled_classes < 2, -example.counts.iou),
-    "suspects": lambda example: (-example.doubt.share if example.doubt else 0,),
-    "improved": lambda example: (-example.master_gain / int(example.counts.counts[2].sum()),),
-    "pool": lambda example: (zlib.crc32(example.counts.name.encode(errors="replace")),),
-}
-
-
 class Gallery:
     """Holds a bounded number of examples, however many images pass."""
 
     def __init__(self) -> None:
         self.suspect_count = 0
-        self._kept: dict[str, list[Example]] = {part: [] for part in _ORDERS}
+        self._kept: dict[str, list[tuple[Rank, Example]]] = defaultdict(list)
 
     def add(self, example: Example) -> None:
-        if example.counts.labelled_classes:
-            self.suspect_count += example.doubt is not None
-            for part in _ORDERS:
-                self._offer(part, [example])
+        if not example.counts.labelled_classes:
+            return
+        self.suspect_count += example.doubt is not None
+        for part, rank in _ranks(example).items():
+            self._offer(part, [(rank, example)])
 
     def merge(self, other: "Gallery") -> None:
         self.suspect_count += other.suspect_count
-        for part, examples in other._kept.items():
-            self._offer(part, examples)
+        for part, ranked in other._kept.items():
+            self._offer(part, ranked)
 
     def showcase(self, median_iou: float) -> Showcase:
-        pool = self._kept["pool"]
-        third = len(pool) // 3  # a handful of images is shared out between the three parts
-        worst = self._kept["worst"][: max(third, len(pool) > 1)]
-        best = [example for example in self._kept["best"] if example.counts.name not in _names(worst)]
-        best = best[: max(third, len(pool) > 1)]
-        typical = [example for example in pool if example.counts.name not in _names(worst + best)]
+        pool = self._examples("pool")
+        third = max(len(pool) // 3, len(pool) > 1)  # a handful of images is shared out between three parts
+        worst = self._examples("worst")[:third]
+        best = self._examples("best", leaving_out=worst)[:third]
+        typical = self._examples("pool", leaving_out=worst + best)
         typical.sort(key=lambda example: abs(example.counts.iou - median_iou))
-        suspects = [item for item in self._kept["suspects"] if item.doubt]
-        improved = [item for item in self._kept["improved"] if item.master_gain > 0]
-        return Showcase(worst, typical[: _SHOWN["typical"]], best, suspects, improved)
+        return Showcase(
+            worst, typical[:_TYPICAL], best, self._examples("suspects"), self._examples("improved")
+        )
 
-    def _offer(self, part: str, examples: list[Example]) -> None:
-        ranked = sorted(self._kept[part] + examples, key=lambda item: (_ORDERS[part](item), item.counts.name))
-        self._kept[part] = ranked[: _SHOWN.get(part, _POOL)]
+    def _examples(self, part: str, leaving_out: Sequence[Example] = ()) -> list[Example]:
+        names = {example.counts.name for example in leaving_out}
+        return [example for _, example in self._kept[part] if example.counts.name not in names]
+
+    def _offer(self, part: str, ranked: list[tuple[Rank, Example]]) -> None:
+        ranked = sorted(self._kept[part] + ranked, key=itemgetter(0))
+        self._kept[part] = ranked[: _KEPT[part]]
 
 
-def _names(examples: list[Example]) -> set[str]:
-    return {example.counts.name for example in examples}
+def _ranks(example: Example) -> dict[str, Rank]:
+    """For each part that `example` could be shown in, its place there. The lowest comes first."""
+    counts, name, iou = example.counts, example.counts.name, example.counts.iou
+    ranks: dict[str, Rank] = {
+        "worst": (iou, name),
+        # An image of one class is too easy to stand for the best, unless there is no other.
+        "best": (counts.labelled_classes < 2, -iou, name),
+        "pool": (zlib.crc32(name.encode(errors="replace")), name),
+    }
+    if example.doubt:
+        ranks["suspects"] = (-example.doubt.share, name)
+    if example.master_gain > 0:
+        ranks["improved"] = (-example.master_gain / counts.counts[2].sum(), name)
+    return ranks
 
 
 def _centres(length: int, scale: float) -> NDArray[np.intp]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from msnet.data import Dataset, Sample
+from msnet.data.problems import listing
 from msnet.errors import DataError
 from msnet.images import IMAGE_SUFFIXES, TIFF_SUFFIXES
 
@@ -33,15 +34,15 @@ class MaskFolder:
 
     def match(self, samples: Sequence[Sample]) -> list[Path | None]:
         """The mask of each of a split's images, under the rule that finds the most; None if it has none."""
-        for files in ([sample.image for sample in samples], [sample.labels.path for sample in samples]):
+        images = [sample.image for sample in samples]
+        labels = [sample.labels.path for sample in samples]
+        for files in (images, labels):
             namings = _namings(files)
             for mark in _MARKS:
-                tries = [
-                    [self._find(name, mark, sample) for name, sample in zip(names, samples, strict=True)]
-                    for names in namings
-                ]
-                # Later rules never fill gaps: `predict` on a whole data folder segments its labels too.
-                if _distinct(best := max(tries, key=_distinct)):
+                tries = [self._find_all(names, mark, samples) for names in namings]
+                best = max(tries, key=_distinct)
+                # Later rules never fill gaps: a folder may hold masks of the label files too.
+                if _distinct(best):
                     return best
         return [None] * len(samples)
 
@@ -49,24 +50,31 @@ class MaskFolder:
         """Each sample's mask, or a DataError that lists the images without one."""
         wanted = {sample.name for sample in samples}
         # Matched along with the rest of their splits, whose namesakes could own a mask just as well.
-        splits = [split for split in dataset.splits.values() if any(each.name in wanted for each in split)]
-        peers = [sample for split in splits for sample in split]
-        by_name = {sample.name: mask for sample, mask in zip(peers, self.match(peers), strict=True)}
-        masks = [by_name[sample.name] for sample in samples]
-        missing = list({sample.name: None for sample, mask in zip(samples, masks, strict=True) if not mask})
+        peers: list[Sample] = []
+        for split in dataset.splits.values():
+            if any(sample.name in wanted for sample in split):
+                peers += split
+        found = {}
+        for sample, mask in zip(peers, self.match(peers), strict=True):
+            if mask:
+                found[sample.name] = mask
+        missing = sorted(wanted - found.keys())
         if missing:
-            more = f" and {len(missing) - 5:,} more" if len(missing) > 5 else ""
             raise DataError(
                 f"{self.path} has no mask for {len(missing):,} of the {len(wanted):,} images to score: "
-                f"{', '.join(missing[:5])}{more}. Each needs a file with its stem, in subfolders like those "
+                f"{listing(missing, 5)}. Each needs a file with its stem, in subfolders like those "
                 f"of {dataset.root}. Predict them, or choose other images with --split."
             )
-        return [mask for mask in masks if mask]
+        return [found[sample.name] for sample in samples]
+
+    def _find_all(self, names: Sequence[str], mark: str, samples: Sequence[Sample]) -> list[Path | None]:
+        return [self._find(name, mark, sample) for name, sample in zip(names, samples, strict=True)]
 
     def _find(self, name: str, mark: str, sample: Sample) -> Path | None:
         # `predict` keeps the suffix, as in a.jpg.png, where two images of a folder share a stem.
         for key in (name + mark, name.rpartition(".")[0] + mark):
-            if files := [file for file in self._files.get(key, ()) if not file.samefile(sample.image)]:
+            files = [file for file in self._files.get(key, ()) if not file.samefile(sample.image)]
+            if files:
                 # As `predict` would write it, or else anything but a JPEG, which is likely a preview.
                 own = ".tif" if sample.image.suffix.lower() in TIFF_SUFFIXES else ".png"
                 return min(files, key=lambda file: (file.suffix != own, file.suffix.lower()[:2] == ".j"))
@@ -75,19 +83,33 @@ class MaskFolder:
 
 def _namings(files: Sequence[Path]) -> list[list[str]]:
     """The files' names as seen from each folder above them, the fullest first."""
-    paths = [_folded(Path(os.path.abspath(file)).as_posix()).split("/") for file in files]  # noqa: PTH100
-    namings = [["/".join(parts[start:]) for parts in paths] for start in range(1, min(map(len, paths)))]
+    paths = []
+    for file in files:
+        absolute = Path(os.path.abspath(file))  # noqa: PTH100 (resolving links would change the names)
+        paths.append(_folded(absolute.as_posix()).split("/"))
+    namings = []
+    for start in range(1, min(map(len, paths))):
+        namings.append(["/".join(parts[start:]) for parts in paths])
+
     # Other tools drop a folder such as "images" from the middle, or write everything into one.
-    shared = set.intersection(*(set(parts[:-1]) for parts in paths))
-    namings.append(["/".join(part for part in parts if part not in shared) for parts in paths])
-    namings.append([parts[-1] for parts in paths])
-    return [names for at, names in enumerate(namings) if names not in namings[:at]]
+    shared = set(paths[0][:-1])
+    for parts in paths:
+        shared.intersection_update(parts[:-1])
+    shortened = []
+    for parts in paths:
+        shortened.append("/".join(part for part in parts if part not in shared))
+    for names in (shortened, [parts[-1] for parts in paths]):
+        if names not in namings:
+            namings.append(names)
+    return namings
 
 
 def _distinct(masks: Sequence[Path | None]) -> int:
     """How many masks a rule found; 0 if it gave one to two images."""
-    found = [mask for mask in masks if mask]
-    return len(found) if len(set(found)) == len(found) else 0
+    found = list(filter(None, masks))
+    if len(set(found)) < len(found):
+        return 0
+    return len(found)
 
 
 def _folded(name: str) -> str:

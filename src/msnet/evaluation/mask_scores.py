@@ -1,6 +1,8 @@
 """Scoring masks that lie in a folder, whichever tool made them."""
 
+import filecmp
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +15,10 @@ from msnet.data import DataOptions, Dataset, Sample, open_dataset, read_labels, 
 from msnet.data.labels import keys_of, raw_of
 from msnet.data.problems import listing
 from msnet.errors import DataError
+from msnet.evaluation import own_output
 from msnet.evaluation.counting import PieceReader, PixelCounts, RunningCounts, count_piece, without_nodata
 from msnet.evaluation.mask_folder import MaskFolder
-from msnet.evaluation.result import Evaluation
+from msnet.evaluation.result import Evaluation, require_labels
 from msnet.evaluation.selection import count, origin_of, select_samples
 from msnet.images import TIFF_SUFFIXES, Window, image_info, read_mask, windows
 from msnet.metrics import Averaging, Scores
@@ -32,8 +35,8 @@ def score_masks(
     split: str | None = None,
     run: Path | str | None = None,
     averaging: Averaging = "present",
-) -> tuple[Evaluation, str]:
-    """Score the masks in `predictions`. Returns the scores, and what the images are, for the protocol.
+) -> Evaluation:
+    """Score the masks in `predictions`.
 
     With `run`, the classes, options and images are those that `evaluate` takes. Every image needs its mask.
     """
@@ -42,8 +45,9 @@ def score_masks(
         dataset = open_dataset(Path(data_path), options)  # every split, for the table that training makes
         split = split or _covered_split(folder, dataset)
         samples = dataset.split(split)
+        own_output.require_real_labels(samples)
         description = (
-            f"{count(len(samples), samples)} of {origin_of(dataset, split)}. "
+            f"{count(samples)} of {origin_of(dataset, split)}. "
             "Whether the masks' maker has trained on them is not known."
         )
     else:
@@ -54,16 +58,21 @@ def score_masks(
     reader = _MaskReader(dataset.classes, most_strays=0 if averaging == "ade20k" else _MOST_STRAYS)
     known = len(dataset.classes)
     counts = RunningCounts(known + _MOST_STRAYS)
+    exact = {}  # by mask: the images whose labels have an outline, and equal it in every pixel
     with bar("Scoring", len(samples)) as progress:
         for sample, mask in zip(samples, masks, strict=True):
-            counts.add_image(sample, _count_image(sample, mask, reader))
+            image = _count_image(sample, mask, reader)
+            counts.add_image(sample, image)
+            if image.outline and not image.wrong:
+                exact[mask] = sample
             progress.advance()
+    _require_no_copies(exact, counts)
     matrix = counts.total.matrix
-    if (unknown := matrix[:, known:].sum()) > matrix.sum() / 2:
+    unknown = matrix[:, known:].sum()
+    if unknown > matrix.sum() / 2:
         raise DataError(
-            f"{unknown / matrix.sum():.0%} of the pixels in {predictions} hold no class of "
-            f"{data_path}. Save the masks with the labels' own values or colours, or name their classes "
-            "with --classes or --run."
+            f"{unknown / matrix.sum():.0%} of the pixels in {predictions} hold no class of {data_path}. Save "
+            "the masks with the labels' own values or colours, or name their classes with --classes or --run."
         )
     if reader.strays:
         description += (
@@ -74,9 +83,22 @@ def score_masks(
     scores = Scores(matrix[np.ix_(rows, np.append(rows, -1))], averaging)
     boundary = counts.total.boundary[:, rows]
     images = len(samples)
-    return Evaluation(
-        classes, scores, boundary, counts.sorted_images(), images, images, description
-    ), description
+    evaluation = Evaluation(classes, scores, boundary, counts.sorted_images(), images, images, description)
+    require_labels(evaluation)
+    return evaluation
+
+
+def _require_no_copies(exact: dict[Path, Sample], counts: RunningCounts) -> None:
+    """Labels copied from the output of `predict` leave its record behind, but the masks still have it."""
+    written = own_output.written_by_predict(exact)
+    copies = [mask for mask in written if filecmp.cmp(mask, exact[mask].labels.path, shallow=False)]
+    if not counts.total.wrong:  # even if they were saved anew
+        copies = list(written)
+    if copies:
+        names = sorted(exact[mask].name for mask in copies)
+        raise own_output.refusal(
+            names, len(counts.images), "are copies of the masks that `msnet predict` wrote"
+        )
 
 
 class _MaskReader:
@@ -93,7 +115,10 @@ class _MaskReader:
     def read(self, mask: Path, window: Window) -> NDArray[np.int16]:
         rows, reading = read_prediction(mask, self.classes, window), self.classes.reading
         unknown = rows < 0
-        if not unknown.any() or reading.tolerance or (raw := raw_of(read_mask(mask, window))).lossy:
+        if not unknown.any() or reading.tolerance:
+            return rows
+        raw = raw_of(read_mask(mask, window))
+        if raw.lossy:
             return rows
         codes, inverse = np.unique(raw.codes[unknown], return_inverse=True)
         keys = keys_of(codes, raw.kind, raw.legend, reading.by_colour)
@@ -105,28 +130,32 @@ class _MaskReader:
         return rows
 
     def table_with_strays(self) -> ClassTable:
-        own = self.classes
-        return replace(
-            own,
-            names=own.names + [f"{describe(key)} (not in the labels)" for key in self.strays],
-            values=own.values + [key if isinstance(key, int) else row for key, row in self.strays.items()],
-            palette=own.palette + [default_colour(row) for row in self.strays.values()],
+        names, values, palette = (
+            list(self.classes.names),
+            list(self.classes.values),
+            list(self.classes.palette),
         )
+        for key, row in self.strays.items():
+            names.append(f"{describe(key)} (not in the labels)")
+            values.append(key if isinstance(key, int) else row)
+            palette.append(default_colour(row))
+        return replace(self.classes, names=names, values=values, palette=palette)
 
 
 def _covered_split(folder: MaskFolder, dataset: Dataset) -> str:
     """The split that the masks were made for. Where they cover several, the one that `evaluate` prefers."""
-    matches = {name: folder.match(samples) for name, samples in dataset.splits.items() if samples}
-    order = [name for name in ("val", "test", "train", "all") if name in matches]
-    used = {name: {mask for mask in matches[name] if mask} for name in order}
+    used: dict[str, set[Path]] = {}
+    for name in ("val", "test", "train", "all"):
+        if dataset.splits.get(name):
+            used[name] = set(filter(None, folder.match(dataset.splits[name])))
     # Splits that repeat file names, such as 0001.png, can claim each other's masks.
-    for name in order:
-        if rivals := [other for other in order if other != name and used[name] & used[other]]:
+    for first, second in itertools.combinations(used, 2):
+        if used[first] & used[second]:
             raise DataError(
-                f"The masks in {folder.path} fit the file names of both {name} and {rivals[0]}. "
+                f"The masks in {folder.path} fit the file names of both {first} and {second}. "
                 "Say which with --split."
             )
-    return next((name for name in order if used[name]), order[0])
+    return max(used, key=lambda name: bool(used[name]))
 
 
 def _count_image(sample: Sample, mask: Path, reader: _MaskReader) -> PixelCounts:

@@ -1,21 +1,26 @@
 """Telling a model's own predictions from labels. Scored against those, any model would get 100%."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from msnet import metrics
+from msnet.data import Sample
 from msnet.data.problems import listing
 from msnet.errors import DataError
 from msnet.evaluation.counting import PixelCounts
+from msnet.files import OutputFolder
 from msnet.inference import Prediction
 
 _MOST_PROBES = 4000
-# Gaps between the two highest logits. Another device or precision can reverse one below `_TIE`.
-_TIE, _CLOSE_CALL = 0.1, 0.3
-_FEWEST_TIES, _FEWEST_CLOSE_CALLS = 25, 200
-_SAME_SIDE = 0.98
+_TIE = 0.05  # a gap between the two highest logits, as a share of the median gap along the predicted outline
+_UNDECIDED = 0.5  # such a gap, calibrated, at which the model is right about 6 times in 10
+_FEWEST_TIES, _FEWEST_UNDECIDED, _FEWEST_IMAGES = 15, 50, 3
+_SAME_SIDE = 0.9
 
 
 class CloseCalls(NamedTuple):
@@ -25,19 +30,21 @@ class CloseCalls(NamedTuple):
     """
 
     name: str
-    copied: bool  # equal in every pixel, and that includes many ties
-    count: int
-    agreeing: int
+    near: bool = False  # the labels and the prediction differ by a fraction of a pixel along the outline
+    copied: bool = False  # they are equal in every pixel, and that includes many ties
+    # Pixels away from the outline, which another device or precision does not reverse as it does ties.
+    undecided: int = 0
+    agreeing: int = 0
 
 
-def close_calls(name: str, labels: NDArray, prediction: Prediction, counts: PixelCounts) -> CloseCalls | None:
+def close_calls(
+    name: str, labels: NDArray, prediction: Prediction, counts: PixelCounts, temperature: float
+) -> CloseCalls | None:
     """None for labels without an outline, which say nothing: an empty mask is often predicted exactly."""
-    outline = counts.outline
-    if not outline:
+    if not counts.outline:
         return None
-    wrong = counts.matrix.sum() - counts.matrix.trace()
-    if wrong > outline / 4:  # as with nearly all real labels
-        return CloseCalls(name, False, 0, 0)
+    if counts.wrong > counts.outline / 4:  # as with nearly all real labels
+        return CloseCalls(name)
 
     said = prediction.indices
     on_edge = np.zeros(said.shape, bool)
@@ -46,29 +53,65 @@ def close_calls(name: str, labels: NDArray, prediction: Prediction, counts: Pixe
     on_edge[:, :-1] |= across
     on_edge[1:] |= down
     on_edge[:-1] |= down
-    places = np.flatnonzero(on_edge & (labels >= 0))
+    copied = False
+    if not counts.wrong:
+        _, gaps = _gaps(prediction, on_edge & (labels >= 0))
+        copied = bool(np.count_nonzero(gaps < _TIE * np.median(gaps)) >= _FEWEST_TIES)
+    places, gaps = _gaps(prediction, metrics.erode(~on_edge, 1) & (labels >= 0))
+    places = places[gaps < _UNDECIDED * temperature]
+    agreeing = int(np.count_nonzero(said.take(places) == labels.take(places)))
+    return CloseCalls(name, True, copied, len(places), agreeing)
+
+
+def _gaps(prediction: Prediction, where: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """Some pixels of an (H, W) mask, evenly spread, and the gap between the two highest logits at each."""
+    places = np.flatnonzero(where)
     places = places[:: len(places) // _MOST_PROBES + 1]
-    rows, columns = np.divmod(places, said.shape[1])
-    logits = np.sort(prediction.logits_at(rows, columns), axis=1)
-    gaps = logits[:, -1] - logits[:, -2]
-    close = places[(gaps >= _TIE) & (gaps < _CLOSE_CALL)]
-    copied = not wrong and np.count_nonzero(gaps < _TIE) >= _FEWEST_TIES
-    return CloseCalls(name, copied, len(close), np.count_nonzero(said.take(close) == labels.take(close)))
+    logits = np.sort(prediction.logits_at(*np.divmod(places, where.shape[1])), axis=1)
+    return places, logits[:, -1] - logits[:, -2]
 
 
 def labelled_by_the_model(images: Sequence[CloseCalls]) -> list[str]:
     """The names of the images whose labels are the model's own output."""
-    near = [image for image in images if image.count]
-    count = sum(image.count for image in near)
-    agreeing = sum(image.agreeing for image in near)
-    if 2 * len(near) >= len(images) and count >= _FEWEST_CLOSE_CALLS and agreeing >= _SAME_SIDE * count:
-        return sorted({image.name for image in near})
+    telling = [image for image in images if image.undecided]
+    undecided = sum(image.undecided for image in telling)
+    agreeing = sum(image.agreeing for image in telling)
+    enough = len(telling) >= max(len(images) / 2, _FEWEST_IMAGES) and undecided >= _FEWEST_UNDECIDED
+    if enough and agreeing >= _SAME_SIDE * undecided:
+        return sorted({image.name for image in images if image.near})
     return sorted({image.name for image in images if image.copied})
+
+
+def written_by_predict(files: Iterable[Path]) -> set[Path]:
+    """Those of `files` that the record of their folder, or of one above, shows as unchanged predictions."""
+    by_folder = defaultdict(set)
+    for file in files:
+        by_folder[file.parent].add(file)
+    records: dict[Path, OutputFolder] = {}
+    written = set()
+    for folder, members in by_folder.items():
+        for above in (folder, *folder.resolve().parents):
+            if above not in records:
+                records[above] = OutputFolder(above)
+            if not records[above]:
+                continue
+            for file in members:
+                entry = records[above].find(file) or {}
+                if "model" in entry or "key" in entry:  # the first release's record names no model
+                    written.add(file)
+    return written
+
+
+def require_real_labels(samples: Sequence[Sample]) -> None:
+    written = written_by_predict(sample.labels.path for sample in samples)
+    names = [sample.name for sample in samples if sample.labels.path in written]
+    if names:
+        raise refusal(names, len(samples), "were written by `msnet predict`, and nobody has changed them")
 
 
 def refusal(names: Sequence[str], total: int, evidence: str) -> DataError:
     return DataError(
-        f"The labels of {len(names):,} of the {total:,} images to score {evidence}: {listing(names)}. "
+        f"The labels of {len(names):,} of the {total:,} images to score {evidence}: {listing(names, 3)}. "
         "A model's predictions are not the truth, and would score close to 100%. Name the real labels with "
         "--masks, or correct these masks in a labelling tool, or move them and their images out of the folder."
     )

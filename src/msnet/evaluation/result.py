@@ -14,6 +14,7 @@ from msnet.classes import ClassTable
 from msnet.errors import DataError
 from msnet.evaluation.gallery import Gallery
 from msnet.evaluation.probe import DrawnPixels
+from msnet.evaluation.selection import Selection
 from msnet.metrics import ImageCounts, Reliability, Scores
 
 
@@ -38,7 +39,8 @@ class Evaluation:
     slave_scores: Scores | None = None  # with details, for a model that has a Slave
     gallery: Gallery | None = None  # with details
     own_output: Sequence[str] = ()  # images whose labels are the model's own predictions
-    run_temperature: float = 1.0
+    run_temperature: float = 1.0  # that the confidence was calibrated with
+    selection: Selection | None = None  # from `evaluate`
 
     def __repr__(self) -> str:
         return f"<Evaluation: {self.caption()}>"

@@ -10,7 +10,6 @@ import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
 
@@ -31,18 +30,19 @@ from msnet.evaluation.probe import DrawnPixels, Probe
 from msnet.evaluation.result import Evaluation
 from msnet.evaluation.subset import Subset
 from msnet.images import Picture, Window
-from msnet.inference import Prediction, Segmenter
+from msnet.inference import Prediction
+from msnet.inference.inputs import ImagePart
+from msnet.inference.predictor import Predictor
 from msnet.metrics import Averaging, Scores
 from msnet.progress import bar
-from msnet.store import RunConfig
 
 _MOST_THREADS = 6
 _WAITING_PIXELS = 2**24  # of predictions that are not counted yet
-_WAITING_PIECES = 128
+_WAITING_IMAGES = 128
 
 
 def evaluate_samples(
-    segmenter: Segmenter,
+    predictor: Predictor,
     samples: Sequence[Sample] | Subset,
     *,
     crf: bool = False,
@@ -50,8 +50,9 @@ def evaluate_samples(
     seconds: float | None = None,
     averaging: Averaging = "present",
 ) -> Evaluation:
-    """Score `segmenter` on `samples`, at their own resolution. Ignored and no-data pixels are left out.
+    """Score `predictor`, such as a Segmenter, on `samples`, at their own resolution.
 
+    Ignored and no-data pixels are left out.
     Under torchrun every process must call this; each image is run by one, and all get the result.
     `details` also gathers the pictures for a report, and the Slave's scores.
     """
@@ -59,9 +60,9 @@ def evaluate_samples(
     if not subset.samples:
         raise DataError("There are no images to score. Choose another split or folder.")
     started = time.perf_counter()
-    found = _Findings(subset, len(segmenter.classes))
+    found = _Findings(subset, len(predictor.classes))
     with bar("Scoring", len(distributed.shard(subset.samples))) as progress:
-        for image in _scored_images(segmenter, subset, found.probe, crf=crf, details=details):
+        for image in _scored_images(predictor, subset, found.probe, crf=crf, details=details):
             found.add(image)
             progress.advance()
     total, *others = distributed.gather(found)
@@ -72,7 +73,7 @@ def evaluate_samples(
     if total.slave_matrix.any():
         slave_scores = Scores(total.slave_matrix, averaging)
     return Evaluation(
-        segmenter.classes,
+        predictor.classes,
         Scores(total.counts.total.matrix, averaging),
         total.counts.total.boundary,
         total.counts.sorted_images(),
@@ -85,39 +86,36 @@ def evaluate_samples(
         probe=total.probe.pixels(),
         slave_scores=slave_scores,
         gallery=total.gallery if details else None,
-        run_temperature=segmenter.config.temperature,
+        run_temperature=predictor.temperature,
         own_output=own_output.labelled_by_the_model(total.close_calls),
     )
 
 
 def _scored_images(
-    segmenter: Segmenter, subset: Subset, probe: Probe, *, crf: bool, details: bool
+    predictor: Predictor, subset: Subset, probe: Probe, *, crf: bool, details: bool
 ) -> Iterator["_ImageScorer"]:
     """This process's share of the images, in order, each with all of its pieces counted."""
     samples, weights = distributed.shard(subset.samples), distributed.shard(subset.weights)
+    parts = [ImagePart(sample.image, sample.window) for sample in samples]
+    results = predictor.stream_many(parts, crf=crf, slave=details)
     waiting: deque[tuple[_ImageScorer, Future[None]]] = deque()
     waiting_pixels = 0
-    pieces = _pieces(segmenter, samples, crf, details)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool, closing(pieces):
-        current = -1
-        for index, place, picture, prediction in pieces:
-            if index == current:
-                image, counting = waiting.pop()
-                counting.result()  # the pieces of one image take turns
-            else:
-                image = _ImageScorer(samples[index], weights[index], segmenter.config, probe, details)
-                waiting_pixels += image.pixels
-                current = index
-            waiting.append((image, pool.submit(image.add, place, picture, prediction)))
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        for sample, weight, result in zip(samples, weights, results, strict=True):
+            image = _ImageScorer(sample, weight, predictor, probe, details)
+            counting = None
+            for piece in result:
+                if counting:
+                    counting.result()  # the pieces of a mosaic take turns
+                counting = pool.submit(image.add, *piece)
+            assert counting
+            waiting.append((image, counting))
+            waiting_pixels += image.pixels
 
-            # The last image may have more pieces to come.
-            while len(waiting) > 1:
+            while waiting:
                 image, counting = waiting[0]
-                if (
-                    not counting.done()
-                    and waiting_pixels < _WAITING_PIXELS
-                    and len(waiting) < _WAITING_PIECES
-                ):
+                is_full = waiting_pixels > _WAITING_PIXELS or len(waiting) > _WAITING_IMAGES
+                if not is_full and not counting.done():
                     break
                 counting.result()
                 waiting.popleft()
@@ -128,29 +126,25 @@ def _scored_images(
             yield image
 
 
-def _pieces(segmenter, samples, crf, details):
-    for index, sample in enumerate(samples):
-        for piece in segmenter.stream(sample.image, sample.window, crf=crf, slave=details):
-            yield index, *piece
-
-
 class _ImageScorer:
     """Gathers all that is kept of one image, piece by piece."""
 
-    def __init__(self, sample: Sample, weight: float, config: RunConfig, probe: Probe, details: bool) -> None:
+    def __init__(
+        self, sample: Sample, weight: float, predictor: Predictor, probe: Probe, details: bool
+    ) -> None:
         self.sample, self.weight = sample, weight
         self.pixels = sample.height * sample.width
-        self.counts = PixelCounts.zeros(len(config.classes))
+        self.counts = PixelCounts.zeros(len(predictor.classes))
         self.slave_matrix = np.zeros_like(self.counts.matrix)
         self.drawn: list[DrawnPixels] = []
         self.close_calls: list[own_output.CloseCalls] = []
-        self.example = Example(sample, config) if details else None
+        self.example = Example(sample, predictor) if details else None
         self.model_seconds = self.crf_seconds = 0.0
 
-        self._probe = probe
+        self._probe, self._temperature = probe, predictor.temperature
         whole = Window(0, 0, sample.height, sample.width)
         self._corner = sample.window or whole
-        read = functools.partial(read_labels, sample, config.classes)
+        read = functools.partial(read_labels, sample, predictor.classes)
         self._labels = PieceReader(sample.labels.path, whole, read)
         # Seeded by the image, so that the draws do not depend on which process has it.
         seed = [zlib.crc32(sample.name.encode(errors="replace")), self._corner.top, self._corner.left]
@@ -163,7 +157,7 @@ class _ImageScorer:
         counts = count_piece(self.sample, piece, labels, prediction.indices, num_classes)
         self.counts = self.counts.plus(counts)
         self.drawn.append(self._probe.draw(labels, prediction, self.weight, self._probe_random))
-        calls = own_output.close_calls(self.sample.name, labels, prediction, counts)
+        calls = own_output.close_calls(self.sample.name, labels, prediction, counts, self._temperature)
         if calls:
             self.close_calls.append(calls)
         if self.example:

@@ -1,5 +1,6 @@
 """Counts kept for each image, and the interval that resampling the images gives."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from msnet.metrics.confusion import Averaging, Scores, mean_of_defined, ratio
 
 FEWEST_TO_RESAMPLE = 5
 _STRAY_SHARE = 0.005
+_BEYOND_CHANCE = 2.5  # standard errors
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -45,6 +47,7 @@ def bootstrap(
 
     This is the Bayesian bootstrap, which reweights the images where the classic one redraws them. A redraw
     drops the rare classes, and with them the lowest scores, so its interval can lie above the mean itself.
+    Give `images` in the order of their names: neighbours that score alike are reweighted together.
     """
     from scipy.sparse import csr_array  # slow to import
 
@@ -74,15 +77,35 @@ def bootstrap(
     }
 
 
-def _units(images: Sequence[ImageCounts]) -> list[int]:
-    """What is reweighted as one: each image's group, or the image itself where there are too few groups."""
+def _units(images: Sequence[ImageCounts]) -> NDArray[np.intp]:
+    """For each image, the number of the unit that it is reweighted with. Units are about independent."""
     numbers: dict[str, int] = {}
-    units = []
-    for image in images:
-        units.append(numbers.setdefault(image.group or image.name, len(numbers)))
+    groups = np.empty(len(images), np.intp)
+    for at, image in enumerate(images):
+        groups[at] = numbers.setdefault(image.group or image.name, len(numbers))
     if len(numbers) < FEWEST_TO_RESAMPLE:
-        return list(range(len(images)))
-    return units
+        groups = np.arange(len(images))
+
+    # Frames of a video and tiles of a scene follow one another, and score alike.
+    totals = np.array([image.counts.sum(axis=1) for image in images])
+    accuracy = np.bincount(groups, totals[:, 1]) / np.bincount(groups, totals[:, 2])
+    units = max(round(len(accuracy) / _run_length(accuracy)), FEWEST_TO_RESAMPLE)
+    return groups * units // len(accuracy)
+
+
+def _run_length(values: NDArray[np.float64]) -> float:
+    """How many successive values to take as one: twice their autocorrelation time, or 1 if they show none."""
+    centred = values - values.mean()
+    spread = centred @ centred
+    if centred[1:] @ centred[:-1] <= _BEYOND_CHANCE * spread / math.sqrt(len(values)):
+        return 1
+    time = 1.0
+    for lag in range(1, len(values) // FEWEST_TO_RESAMPLE + 1):
+        correlation = centred[lag:] @ centred[:-lag] / spread
+        if correlation <= 0:
+            break
+        time += 2 * correlation
+    return 2 * time
 
 
 def _middle(values: NDArray[np.float64]) -> tuple[float, float]:

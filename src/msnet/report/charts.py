@@ -37,7 +37,7 @@ def training_charts(log: Sequence[Mapping[str, Any]]) -> list[Chart]:
         _chart("Training loss", "step", losses, "{:,.0f}", "{:g}"),
         _chart("Validation mIoU", "step", {"mIoU": _series(log, "val_miou")}, "{:,.0f}", "{:.0%}"),
     )
-    return [chart for chart in charts if chart]
+    return list(filter(None, charts))
 
 
 def reliability_chart(reliability: Reliability) -> Chart | None:
@@ -61,25 +61,32 @@ def _series(log: Sequence[Mapping[str, Any]], key: str) -> NDArray[np.float64]:
 def _chart(
     title: str, x_title: str, series: Mapping[str, NDArray], x_format: str, y_format: str
 ) -> Chart | None:
-    series = {name: points for name, points in series.items() if points.size}
-    if not series:
+    filled = [points for points in series.values() if points.size]
+    if not filled:
         return None
-    most = np.concatenate(list(series.values())).max(axis=0)
-    x_end = max(most[0], 5) if x_title == "step" else most[0]
-    x_ticks = [tick for tick in _ticks(x_end) if tick <= x_end + 1e-9]
-    y_ticks = _ticks(max(most[1], 0.05))
+    x_end, y_end = np.concatenate(filled).max(axis=0)
+    if x_title == "step":
+        x_end = max(x_end, 5)
+    y_ticks = _ticks(max(y_end, 0.05))
     scale = np.array([100 / x_end, -100 / y_ticks[-1]])
-    return Chart(
-        title,
-        x_title,
-        [Line(name, np.add(points * scale, (0, 100)).round(2).tolist()) for name, points in series.items()],
-        [(round(tick * scale[0], 2), x_format.format(tick)) for tick in x_ticks],
-        [(round(100 + tick * scale[1], 2), y_format.format(tick)) for tick in y_ticks],
-    )
+
+    chart = Chart(title, x_title, [], [], [])
+    for name, points in series.items():
+        if points.size:
+            placed = np.add(points * scale, (0, 100))
+            chart.lines.append(Line(name, placed.round(2).tolist()))
+    for tick in _ticks(x_end):
+        if tick <= x_end + 1e-9:
+            chart.x_ticks.append((round(tick * scale[0], 2), x_format.format(tick)))
+    for tick in y_ticks:
+        chart.y_ticks.append((round(100 + tick * scale[1], 2), y_format.format(tick)))
+    return chart
 
 
 def _ticks(most: float) -> list[float]:
     """Up to six round values, from 0 to at least `most`."""
     unit = 10.0 ** math.floor(math.log10(most / 5))
-    step = next(unit * factor for factor in (1, 2, 5, 10) if 5 * unit * factor >= most - 1e-9)
-    return [step * number for number in range(math.ceil(most / step - 1e-9) + 1)]
+    for step in (unit, 2 * unit, 5 * unit, 10 * unit):
+        if 5 * step >= most - 1e-9:
+            break
+    return (step * np.arange(math.ceil(most / step - 1e-9) + 1)).tolist()

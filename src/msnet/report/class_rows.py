@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from msnet.classes import to_hex
 from msnet.evaluation import Evaluation
-from msnet.metrics import ratio
+from msnet.metrics import ImageCounts, ratio
 
 GOOD_IOU, ROUGH_IOU = 0.7, 0.4
+FEWEST_IMAGES, FEWEST_PIXELS = 3, 1000  # that hold a class, for it to get a grade
 RARE_SHARE = 0.02
 FOUND_SHARE = 0.1  # a class is missed in an image where less of it than this is found
 ALARM_PIXELS = 10  # fewer predicted pixels than this are a speck, not a false alarm
@@ -31,15 +32,22 @@ class ClassRow:
     slave_iou: float
     share: float  # of the labelled pixels scored
     training_share: float
+    pixels: int  # labelled, and really scored
     images: int = 0  # that have the class in their labels
     missed: list[str] = field(default_factory=list)  # image names, the largest area first
     false_alarms: list[str] = field(default_factory=list)
 
     @property
     def grade(self) -> str:
-        if not self.share > 0:
+        if not self.pixels:
             return "absent"
-        return "good" if self.iou >= GOOD_IOU else "rough" if self.iou >= ROUGH_IOU else "poor"
+        if self.images < FEWEST_IMAGES or self.pixels < FEWEST_PIXELS:
+            return "ungraded"
+        if self.iou >= GOOD_IOU:
+            return "good"
+        if self.iou >= ROUGH_IOU:
+            return "rough"
+        return "poor"
 
     @property
     def never_predicted(self) -> bool:
@@ -57,33 +65,50 @@ class Confusion:
 def class_rows(evaluation: Evaluation, class_pixels: ArrayLike | None) -> list[ClassRow]:
     """One row for each class, in the table's order."""
     scores, classes = evaluation.scores, evaluation.classes
-    unknown = np.full(len(classes), np.nan)
-    training = np.zeros(len(classes)) if class_pixels is None else np.asarray(class_pixels)
+    slave_iou = training_share = np.full(len(classes), np.nan)
+    if evaluation.slave_scores:
+        slave_iou = evaluation.slave_scores.iou
+    if class_pixels is not None:
+        training = np.asarray(class_pixels)
+        training_share = ratio(training, training.sum())
     columns = (
         scores.iou,
         scores.precision,
         scores.recall,
         evaluation.boundary_iou,
         scores.baseline().iou,
-        evaluation.slave_scores.iou if evaluation.slave_scores else unknown,
+        slave_iou,
         ratio(scores.labelled, scores.labelled.sum()),
-        ratio(training, training.sum()),
+        training_share,
+        evaluation.class_pixels,
     )
-    rows = [
-        ClassRow(name, to_hex(colour), *values)
-        for name, colour, *values in zip(classes.names, classes.palette, *columns, strict=True)
-    ]
-    images = evaluation.per_image
+    rows = []
+    for name, colour, *values in zip(classes.names, classes.palette, *columns, strict=True):
+        rows.append(ClassRow(name, to_hex(colour), *values))
+    _add_images(rows, evaluation.per_image)
+    return rows
+
+
+def with_grade(rows: Sequence[ClassRow], *grades: str) -> list[ClassRow]:
+    return [row for row in rows if row.grade in grades]
+
+
+def _add_images(rows: Sequence[ClassRow], images: Sequence[ImageCounts]) -> None:
+    """Count each class's images, and name those with a miss or a false alarm."""
     index, hits, labelled, predicted = np.concatenate([image.counts for image in images], axis=1)
     owners = np.repeat(np.arange(len(images)), [image.counts.shape[1] for image in images])
     for row, count in zip(rows, np.bincount(index[labelled > 0], minlength=len(rows)), strict=True):
         row.images = int(count)
-    missed, alarms = hits < FOUND_SHARE * labelled, (labelled == 0) & (predicted >= ALARM_PIXELS)
+    missed = hits < FOUND_SHARE * labelled
+    alarms = (labelled == 0) & (predicted >= ALARM_PIXELS)
     places = np.flatnonzero(missed | alarms)
-    for place in places[np.argsort(-np.maximum(labelled, predicted)[places], kind="stable")].tolist():
-        row = rows[index[place]]
-        (row.missed if missed[place] else row.false_alarms).append(images[owners[place]].name)
-    return rows
+    areas = np.maximum(labelled, predicted)[places]
+    for place in places[np.argsort(-areas, kind="stable")].tolist():
+        row, name = rows[index[place]], images[owners[place]].name
+        if missed[place]:
+            row.missed.append(name)
+        else:
+            row.false_alarms.append(name)
 
 
 def confusions(evaluation: Evaluation, rows: Sequence[ClassRow]) -> list[Confusion]:
@@ -92,12 +117,12 @@ def confusions(evaluation: Evaluation, rows: Sequence[ClassRow]) -> list[Confusi
     wrong = scores.matrix[:, : len(rows)].copy()
     np.fill_diagonal(wrong, 0)
     labelled, errors = scores.labelled, scores.pixels - scores.hits.sum()
-    found = [
-        Confusion(rows[true], rows[said], counts[said] / labelled[true], counts[said] / errors)
-        for true, counts in enumerate(wrong)
-        for said in np.argsort(-counts)[:5]
-        if counts[said]
-    ]
+    found = []
+    for true, counts in enumerate(wrong):
+        for said in np.argsort(-counts)[:5]:
+            pixels = counts[said]
+            if pixels:
+                found.append(Confusion(rows[true], rows[said], pixels / labelled[true], pixels / errors))
     return sorted(found, key=lambda confusion: -confusion.of_errors)
 
 

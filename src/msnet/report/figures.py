@@ -43,11 +43,13 @@ def figure(example: Example, rows: Sequence[ClassRow], colours: NDArray, part: s
         slave_wrong = example.slave != labels
         maps = {"Labels": labels, "Slave": example.slave, "Master": predicted}
         last, marks = "Changes", (wrong & ~slave_wrong) + 2 * (slave_wrong & ~wrong)
-    panels = {title: _mask(indices, colours) for title, indices in maps.items()}
+    panels = {}
+    areas = np.zeros(len(rows), np.int64)
+    for title, indices in maps.items():
+        panels[title] = _mask(indices, colours)
+        areas += np.bincount(indices[indices >= 0], minlength=len(rows))
     panels[last] = _mask(np.where(labels < 0, -1, marks), _MARKS)
 
-    shown = np.concatenate([indices[indices >= 0] for indices in maps.values()])
-    areas = np.bincount(shown, minlength=len(rows))
     legend = [rows[index] for index in np.argsort(-areas)[:_LEGEND_CLASSES] if areas[index]]
     _, hits, labelled, _ = example.counts.counts.sum(axis=1)
     photo = Image.fromarray(example.photo)
@@ -83,6 +85,5 @@ def _embedded(image: Image.Image, kind: str) -> str:
         if file.tell() <= _MOST_BYTES:
             return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
         smaller = (max(1, image.width * 3 // 4), max(1, image.height * 3 // 4))
-        image = image.resize(
-            smaller, Image.Resampling.BILINEAR if kind == "jpeg" else Image.Resampling.NEAREST
-        )
+        resampling = Image.Resampling.BILINEAR if kind == "jpeg" else Image.Resampling.NEAREST
+        image = image.resize(smaller, resampling)

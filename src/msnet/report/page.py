@@ -12,14 +12,19 @@ from numpy.typing import ArrayLike
 
 from msnet.data import Problem
 from msnet.evaluation import Evaluation
-from msnet.evaluation.gallery import SURE
+from msnet.evaluation.gallery import SURE, Example
 from msnet.files import write_text
 from msnet.report import advice, charts, class_rows, figures, wording
 from msnet.store import RunConfig
 
 
-def write_report(
-    path: Path,
+def write_report(path: Path, evaluation: Evaluation, config: RunConfig, **parts: Any) -> None:
+    """Write `render_report`'s page into a folder that is ours, such as a run, whatever is there."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    write_text(Path(path), render_report(evaluation, config, **parts))
+
+
+def render_report(
     evaluation: Evaluation,
     config: RunConfig,
     *,
@@ -28,8 +33,8 @@ def write_report(
     problems: Sequence[Problem] = (),
     class_pixels: ArrayLike | None = None,
     trained: int = 0,
-) -> None:
-    """Write the report of `evaluation`, made with `details=True`, to `path`.
+) -> str:
+    """The report of `evaluation`, which was made with `details=True`, as HTML.
 
     `description` says what the images are and what else they were used for, and `trained` how many of them
     the model trained on. `log` is the run's training log, and `class_pixels` its (C,) training pixels.
@@ -70,9 +75,8 @@ def write_report(
         limits=class_rows,
         sure=SURE,
     )
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
     # A file name that is not valid Unicode must not cost the whole report.
-    write_text(Path(path), page.encode(errors="replace").decode())
+    return page.encode(errors="replace").decode()
 
 
 def _figures(evaluation: Evaluation, rows: Sequence[class_rows.ClassRow]) -> dict[str, list[figures.Figure]]:
@@ -80,12 +84,18 @@ def _figures(evaluation: Evaluation, rows: Sequence[class_rows.ClassRow]) -> dic
     if not evaluation.gallery or not ranked:
         return {}
     chosen, colours = evaluation.gallery.showcase(statistics.median(ranked)), evaluation.classes.colours
-    twins = {each.counts.name: each for each in chosen.improved + (chosen.typical or chosen.worst)[:2]}
+    twins: list[Example] = []
+    for example in chosen.improved + (chosen.typical or chosen.worst)[:2]:
+        if example.slave is not None and example.counts.name not in [each.counts.name for each in twins]:
+            twins.append(example)
     parts = {
         "worst": chosen.worst,
         "typical": chosen.typical,
         "best": chosen.best,
         "suspects": chosen.suspects,
-        "twins": [each for each in twins.values() if each.slave is not None],
+        "twins": twins,
     }
-    return {part: [figures.figure(each, rows, colours, part) for each in parts[part]] for part in parts}
+    drawn = {}
+    for part, examples in parts.items():
+        drawn[part] = [figures.figure(example, rows, colours, part) for example in examples]
+    return drawn

@@ -11,7 +11,9 @@ def percent(value: float, *, small: bool = False) -> str:
     if math.isnan(value):
         return "\N{EN DASH}"
     if small and 0 < value < 0.01:
-        return f"{value:.2%}" if value >= 0.0001 else "<0.01%"
+        if value < 0.0001:
+            return "<0.01%"
+        return f"{value:.2%}"
     return f"{value:.1%}"
 
 
@@ -22,7 +24,9 @@ def plural(number: int, noun: str) -> str:
 def clip(text: object, length: int = 60) -> str:
     """Shorten in the middle, which keeps a file's folder and its name."""
     text, half = str(text), length // 2
-    return text if len(text) <= length else f"{text[:half]}…{text[-half:]}"
+    if len(text) <= length:
+        return text
+    return f"{text[:half]}…{text[-half:]}"
 
 
 def listed(rows: Sequence[ClassRow], most: int = 5, joint: str = "and") -> str:
@@ -30,4 +34,6 @@ def listed(rows: Sequence[ClassRow], most: int = 5, joint: str = "and") -> str:
     names = [f"“{clip(row.name)}”" for row in rows]
     if len(names) > most + 1:
         names[most:] = [f"{len(names) - most} more classes"]
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {joint} {names[-1]}"
+    if len(names) == 1:
+        return names[0]
+    return f"{', '.join(names[:-1])} {joint} {names[-1]}"

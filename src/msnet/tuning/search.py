@@ -44,23 +44,26 @@ class Search:
         self.best, self.tried = STARTS[0], {STARTS[0]}
         self._early_score, self._score = labelled_iou(sum(first[: self._early])), labelled_iou(sum(first))
 
-    def run(self, on_trial: Callable[[], None]) -> CRFSettings:
+    def run(self) -> CRFSettings:
         for start in STARTS:
-            self._improves(start, on_trial)
+            self._improves(start)
         for factor in _FACTORS:
             before = None
             while before != self.best:
                 before = self.best
                 for name in _BOUNDS:
-                    for step in (factor, 1 / factor):
-                        origin = self.best
-                        while self._improves(_moved(self.best, name, step), on_trial):
-                            pass
-                        if self.best != origin:
-                            break
+                    if not self._climb(name, factor):
+                        self._climb(name, 1 / factor)
         return self.best
 
-    def _improves(self, settings: CRFSettings, on_trial: Callable[[], None]) -> bool:
+    def _climb(self, name: str, factor: float) -> bool:
+        """Multiply one setting by `factor` for as long as that helps. Returns whether it ever did."""
+        origin = self.best
+        while self._improves(_moved(self.best, name, factor)):
+            pass
+        return self.best != origin
+
+    def _improves(self, settings: CRFSettings) -> bool:
         if settings in self.tried or settings.appearance_xy**2 * settings.appearance_rgb**3 < _SMALLEST_CELL:
             return False
         total, early_score = np.zeros((), np.int64), 0.0
@@ -68,7 +71,6 @@ class Search:
             if time.monotonic() > self._deadline:
                 return False
             total = total + trial(settings)
-            on_trial()
             if done == self._early:
                 early_score = labelled_iou(total)
                 if early_score < self._early_score - 0.001 and done > 1:

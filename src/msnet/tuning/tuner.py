@@ -1,12 +1,13 @@
 """Tuning a run's CRF in a time budget: search on half of the validation images, measure on the rest."""
 
-import functools
+import json
 import os
 import time
 import timeit
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +16,14 @@ from msnet import inference, metrics, store
 from msnet.classes import ClassTable
 from msnet.crf import NO_CHANGE, CRFSettings, refine
 from msnet.data import DataOptions, Sample, read_labels
+from msnet.data.dataset import class_pixels
 from msnet.errors import RunError
 from msnet.evaluation.counting import PixelCounts, count_piece, without_nodata
+from msnet.files import write_text
 from msnet.images import Window
 from msnet.inference import Prediction, Segmenter
 from msnet.metrics import Scores
-from msnet.progress import bar
+from msnet.progress import Bar, bar, note
 from msnet.tuning.halves import halves, parts, validation_images
 from msnet.tuning.search import STARTS, Matrix, Search, Trial, labelled_iou
 
@@ -31,6 +34,7 @@ _FEWEST_PARTS = 6  # where time is short, images are cut small enough for each h
 _HELD_BYTES = 2**30  # of logits, pictures and labels that the search keeps
 _SMALLEST_PART, _SEARCH_PART, _MEASURED_PART = 2**16, 400_000, 2**22  # pixels
 _DEFAULTS = DataOptions()
+RECORD = "crf-tuning.jsonl"  # the last settings that tuning stored, to tell them from the user's own
 
 Seen = tuple[Sample, ...]
 
@@ -42,11 +46,17 @@ class Tuning:
     classes: ClassTable
     best: CRFSettings
     tried: int  # how many settings
+    offered: int  # how many images the two halves had
     searched: Seen
     measured: Seen
     before: PixelCounts
     after: PixelCounts
     crf_seconds: float  # for each megapixel
+
+    @property
+    def measured_whole(self) -> bool:
+        """False where time allowed only parts of the measured images."""
+        return Scores(self.before.matrix).pixels >= sum(class_pixels(self.measured, self.classes))
 
     @property
     def gain(self) -> float:
@@ -60,7 +70,9 @@ class Tuning:
 
     @property
     def stored(self) -> CRFSettings:
-        return self.best if self.helps else NO_CHANGE
+        if self.helps:
+            return self.best
+        return NO_CHANGE
 
 
 def tune_crf(
@@ -72,10 +84,12 @@ def tune_crf(
     split: str | None = None,
     device: str = "auto",
     precision: str = "auto",
+    overwrite: bool = False,
 ) -> Tuning:
     """Search CRF settings for `run` on the validation images of `data`, and store them with the run.
 
-    `seconds` covers everything, but one image of each half is always run.
+    `seconds` covers everything, but one image of each half is always run. CRF settings that the user wrote
+    into the run are replaced only with `overwrite`.
     """
     end = time.monotonic() + seconds
     if not Path(run).expanduser().exists():
@@ -85,27 +99,61 @@ def tune_crf(
     folder = store.find_run(os.fspath(run))
     if not os.access(folder, os.W_OK):
         raise RunError(f"{folder} is read-only, so the settings could not be stored. Tune a copy of it.")
+    _require_replaceable(folder, overwrite)
     segmenter = inference.load(folder, device=device, precision=precision)
     for_search, for_measuring = halves(validation_images(folder, Path(data), options, split))
 
-    started = time.monotonic()
-    with bar("Tuning the CRF", max(end - started, 1)) as progress:
-        tuner = _Tuner(segmenter, end, lambda: progress.update(time.monotonic() - started))
-        best, tried, searched = tuner.search(for_search, sum(s.height * s.width for s in for_measuring))
-        tuning = Tuning(segmenter.classes, best, tried, searched, *tuner.measure(for_measuring, best))
-
-    # The record first, and with earlier ones: a crash must not leave settings whose images are unknown.
-    seen = [store.SeenImage(sample.name, sample.digest, sample.window) for sample in searched]
-    store.write_split(folder, "tuning", dict.fromkeys([*store.read_splits(folder).get("tuning", ()), *seen]))
-    store.write_config(folder, replace(store.read_config(folder), crf=asdict(tuning.stored)))
+    with bar("Tuning the CRF", max(end - time.monotonic(), 1)) as progress:
+        tuner = _Tuner(segmenter, end, progress)
+        pixels_to_measure = sum(sample.height * sample.width for sample in for_measuring)
+        best, tried, searched = tuner.search(for_search, pixels_to_measure)
+        measured = tuner.measure(for_measuring, best)
+    tuning = Tuning(segmenter.classes, best, tried, len(for_search) + len(for_measuring), searched, *measured)
+    _require_replaceable(folder, overwrite)  # the user may have edited them meanwhile
+    _store(folder, tuning)
     return tuning
+
+
+def _require_replaceable(folder: Path, overwrite: bool) -> None:
+    settings = store.read_config(folder).crf
+    if overwrite or not settings:
+        return
+    if (folder / RECORD).is_file():
+        is_ours = _as_json(settings) in (folder / RECORD).read_text("ascii", "replace").splitlines()
+    else:
+        is_ours = "tuning" in store.read_splits(folder)  # the first release kept no more than that
+    if not is_ours:
+        raise RunError(
+            f"The CRF settings in {folder / store.CONFIG} were not stored by tune-crf, or were changed since. "
+            "Tune a copy of the run, or pass --overwrite to replace them."
+        )
+
+
+def _store(folder: Path, tuning: Tuning) -> None:
+    # The records first, and with earlier ones: a crash must not leave settings whose images are unknown.
+    seen = store.read_splits(folder).get("tuning", [])
+    for sample in tuning.searched:
+        seen.append(store.SeenImage(sample.name, sample.digest, sample.window))
+    store.write_split(folder, "tuning", dict.fromkeys(seen))
+    config, settings = store.read_config(folder), asdict(tuning.stored)
+    lines = [_as_json(settings)]
+    if config.crf:
+        note(f"The CRF settings before were {_as_json(config.crf)}.")
+        lines.insert(0, _as_json(config.crf))
+    write_text(folder / RECORD, "\n".join(lines) + "\n")
+    store.write_config(folder, replace(config, crf=settings))
+
+
+def _as_json(settings: dict[str, Any]) -> str:
+    return json.dumps(settings, sort_keys=True)
 
 
 class _Tuner:
     """Both halves of the work. All refining goes through the Segmenter, just as --crf does."""
 
-    def __init__(self, segmenter: Segmenter, end: float, tick: Callable[[], None]) -> None:
-        self._segmenter, self._end, self._tick = segmenter, end, tick
+    def __init__(self, segmenter: Segmenter, end: float, progress: Bar) -> None:
+        self._segmenter, self._end, self._progress = segmenter, end, progress
+        self._started = time.monotonic()
         self._classes = segmenter.classes
         self._rate = _crf_seconds_per_pixel(len(self._classes))  # later, of the model and the CRF together
 
@@ -120,7 +168,7 @@ class _Tuner:
         for done, (sample, part) in enumerate(parts(samples, self._classes, size), 1):
             seen[sample] = True
             for _, labels, prediction in self._predict(part, STARTS[0]):
-                trials.append(functools.partial(_trial, labels, prediction, len(self._classes)))
+                trials.append(_Trial(labels, prediction, len(self._classes), self))
                 first.append(metrics.confusion_matrix(labels, prediction.indices, len(self._classes)))
                 picture = 2 * labels.size * part.bands * np.dtype(part.dtype).itemsize  # with its margin
                 held += prediction.nbytes + picture + 2 * labels.nbytes + first[-1].nbytes
@@ -131,7 +179,7 @@ class _Tuner:
                 break
         self._rate = spent / pixels
         search = Search(trials, first, max(started + seconds, self._end - 2 * self._rate * pixels_to_measure))
-        return search.run(self._tick), len(search.tried), tuple(seen)
+        return search.run(), len(search.tried), tuple(seen)
 
     def measure(
         self, samples: Sequence[Sample], settings: CRFSettings
@@ -154,21 +202,36 @@ class _Tuner:
                 crf_seconds += prediction.crf_seconds
         return tuple(seen), before, after, crf_seconds / pixels * 1e6
 
+    def show_progress(self) -> None:
+        self._progress.update(time.monotonic() - self._started)
+
     def _predict(
         self, part: Sample, settings: CRFSettings
     ) -> Iterator[tuple[Window, NDArray[np.int16], Prediction]]:
         """The pieces of `part`, each with its place in it, its labels and its refined prediction."""
         self._segmenter.config = replace(self._segmenter.config, crf=asdict(settings))
-        top, left = part.window[:2] if part.window else (0, 0)
+        top, left, _, _ = part.window or (0, 0, 0, 0)
         labels = read_labels(part, self._classes)
         for place, picture, prediction in self._segmenter.stream(part.image, part.window, crf=True):
             piece = place.shifted(-top, -left)
             yield piece, without_nodata(labels[piece.slices], picture.valid), prediction
-            self._tick()
+            self.show_progress()
 
 
-def _trial(labels: NDArray[np.int16], prediction: Prediction, classes: int, settings: CRFSettings) -> Matrix:
-    return metrics.confusion_matrix(labels, prediction.with_crf(settings).indices, classes)
+@dataclass(frozen=True)
+class _Trial:
+    """One image of the search, whose logits are refined again under each setting."""
+
+    labels: NDArray[np.int16]
+    prediction: Prediction
+    num_classes: int
+    tuner: _Tuner
+
+    def __call__(self, settings: CRFSettings) -> Matrix:
+        self.tuner.show_progress()
+        return metrics.confusion_matrix(
+            self.labels, self.prediction.with_crf(settings).indices, self.num_classes
+        )
 
 
 def _clamp(pixels: float, most: int) -> float:
