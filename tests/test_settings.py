@@ -3,7 +3,7 @@ import pytest
 from msnet import hardware
 from msnet.errors import SettingsError
 from msnet.settings import parse_duration
-from msnet.training.request import make_request
+from msnet.training.plan.request import make_request
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,14 @@ def test_flags_win_over_the_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("time = 5m", "line 1"), ("stpes = 3", "'steps'"), ("seed = -1", "seed")]
+    ("text", "message"),
+    [
+        ("time = 5m", "line 1"),
+        ("stpes = 3", "'steps'"),
+        ("seed = -1", "seed"),
+        pytest.param("ignore = " + "[" * 5000 + "]" * 5000, "nested too deeply", id="lists"),
+        pytest.param("architecture" + ".a" * 900 + " = 1", "nested too deeply", id="tables"),
+    ],
 )
 def test_a_bad_file_is_named(tmp_path, text, message):
     (tmp_path / "s.toml").write_text(text)

@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from msnet.models import PaperSpec, PracticalModel, Logits, SegmentationModel, create_model
-from msnet.models.weights import reading_weights
+from msnet.models import Context, Logits, PaperSpec, SegmentationModel, create_model
+from msnet.models.practical import CORRECTION_RATE, PracticalModel
+from msnet.models.weights import load_pretrained
 
 _RESNET = "resnet18.tv_in1k"  # torchvision's weights, which are smp's default
+# As multiples of the peer's rate: a fine-tuned DINOv2's transformer, and smp's last layer.
+_RATES = {"0.": 0.003, "segmentation_head.": CORRECTION_RATE}
 
 
 class Peer(NamedTuple):
@@ -30,13 +32,25 @@ PEERS = {
 class PeerModel(SegmentationModel):
     spec = PaperSpec()  # read only for its three bands and its lack of a Slave
     multiple, mean, std = 32, PracticalModel.mean, PracticalModel.std
+    slave = neck = None
 
     def __init__(self, net: nn.Module) -> None:
         super().__init__()
-        self.net = net
+        self.master, self.context_shapes = net, []
 
-    def scores(self, image: Tensor, *, slave: bool = True) -> Logits:
-        return Logits(self.net(image), None)
+    def look(self, images: Tensor) -> Context:
+        return []
+
+    def segment(self, images: Tensor, context: Context, *, slave: bool = True) -> Logits:
+        return Logits(self.master(self.pad(images)), None)
+
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        factors = {}
+        for name, parameter in self.master.named_parameters():
+            for start, factor in _RATES.items():
+                if name.startswith(start):
+                    factors[parameter] = factor
+        return factors
 
     def class_layers(self) -> list[nn.Conv2d]:
         return [layer for layer in self.modules() if isinstance(layer, nn.Conv2d)][-1:]
@@ -60,6 +74,5 @@ def build_peer(name: str, num_classes: int) -> PeerModel:
         "deeplab": (smp.DeepLabV3Plus, {"upsampling": 1}),
     }[name]
     net = kind("resnet18", encoder_weights=None, classes=num_classes, **options)
-    with reading_weights(_RESNET) as path:
-        net.encoder.load_state_dict(load_file(path))
+    load_pretrained(net.encoder, _RESNET)
     return PeerModel(net)

@@ -21,7 +21,7 @@ from msnet.inference import Segmenter
 from msnet.models import create_model
 from msnet.preprocessing import Preprocessing
 from msnet.store import RunConfig
-from msnet.training.survey import value_range
+from msnet.training.plan.survey import value_range
 
 _MODELS = ("msnet-small", "msnet-tiny", "unet", "fpn", "deeplab", "dinov2-frozen")
 _PATHS = ("`predict`", "ONNX fp32", "ONNX int8")

@@ -7,14 +7,37 @@ from msnet.errors import MSNetError
 
 if TYPE_CHECKING:
     from msnet import crf
+    from msnet.ablation.link_pictures import draw_links
+    from msnet.data.torch_dataset import SegmentationDataset
+    from msnet.evaluation import evaluate
     from msnet.inference import Segmenter, load
     from msnet.models import create_model
-    from msnet.training import train
+    from msnet.training import save, train
 
-__all__ = ["MSNetError", "Segmenter", "create_model", "crf", "load", "train"]
+__all__ = [
+    "MSNetError",
+    "SegmentationDataset",
+    "Segmenter",
+    "create_model",
+    "crf",
+    "draw_links",
+    "evaluate",
+    "load",
+    "save",
+    "train",
+]
 
 # Loaded on first use, so that `msnet --help` and `msnet check` never wait for torch.
-_HOMES = {"Segmenter": "inference", "load": "inference", "create_model": "models", "train": "training"}
+_HOMES = {
+    "SegmentationDataset": "data.torch_dataset",
+    "Segmenter": "inference",
+    "create_model": "models",
+    "draw_links": "ablation.link_pictures",
+    "evaluate": "evaluation",
+    "load": "inference",
+    "save": "training",
+    "train": "training",
+}
 
 
 def __getattr__(name: str) -> Any:

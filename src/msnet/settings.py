@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 from msnet.errors import SettingsError
 
 _UNITS = {"h": 3600, "m": 60, "s": 1}
+_DEEPEST = 8
 _DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*(h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"
 
 
@@ -35,14 +36,26 @@ def format_duration(seconds: float) -> str:
     return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
 
 
+def require_shallow(value: Any, source: str, depth: int = 0) -> None:
+    """Refuse tables and lists that lie deeper than any setting does, before anything walks them."""
+    if depth > _DEEPEST:
+        raise SettingsError(f"The settings in {source} are nested too deeply. No setting needs that.")
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for member in value:
+            require_shallow(member, source, depth + 1)
+
+
 def _typed_fields(fields: dict[str, Any]) -> dict[str, Any]:
     """Flags arrive as text: "32" is a number, and "9,12" a pair."""
     typed = {}
     for key, value in fields.items():
         if isinstance(value, str):
-            with contextlib.suppress(ValueError, SyntaxError):
+            with contextlib.suppress(ValueError, SyntaxError, RecursionError, MemoryError):
                 value = ast.literal_eval(value)
         typed[key.replace("-", "_")] = value
+    require_shallow(typed, "the architecture")
     return typed
 
 
@@ -64,6 +77,8 @@ class Settings:
     """One of `msnet models`. The default is msnet-small."""
     backbone: str | None = None
     """A timm CNN for the paper's models, in place of VGG-16."""
+    slave: str | None = None
+    """A timm vision transformer for our models, in place of DINOv2."""
     forward_span: NonNegativeInt | None = None
     """The paper's N: how many blocks' inputs link forward to each block's output."""
     backward_span: NonNegativeInt | None = None
@@ -104,6 +119,8 @@ class Settings:
     """The highest rate of the schedule."""
     link_rate: Weight | None = None
     """The links' learning rate, as a multiple of the rest's."""
+    slave_rate: Weight | None = None
+    """The Slave's learning rate, as a multiple of the rest's; 0 keeps it frozen."""
     weight_decay: Weight | None = None
     """Decay of weights; biases and norms have none."""
     clip: Weight | None = None
@@ -119,7 +136,7 @@ class Settings:
     colour_jitter: Share | None = None
     """Largest random change of brightness, contrast and saturation, as a share."""
     token_dropout: Annotated[float, Field(ge=0, le=0.9)] | None = None
-    """Share of a frozen Slave's channels that are hidden from each crop."""
+    """Share of the Slave's channels that are hidden from each crop."""
     rare_share: Share | None = None
     """Share of crops that are placed on a class, favouring rare ones."""
     reuse: PositiveInt | None = None
@@ -132,7 +149,7 @@ class Settings:
     precision: Literal["auto", "fp32", "bf16"] | None = None
     """The default is bf16 where the hardware has it."""
     workers: NonNegativeInt | None = None
-    """Processes that load images."""
+    """Threads that load images."""
     micro_batch: PositiveInt | None = None
     """Crops per forward pass; a larger batch is accumulated."""
     checkpoint_every: Duration | None = None
@@ -146,10 +163,13 @@ def read_settings_file(path: Path) -> dict[str, Any]:
     """The keys of a TOML file, spelt as flags or as keywords. Paths in it start from its own folder."""
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except RecursionError:
+        raise SettingsError(f"The settings in {path} are nested too deeply. No setting needs that.") from None
     except (OSError, ValueError) as error:
         raise SettingsError(
             f'Cannot read the settings in {path}: {error}. It must be UTF-8 TOML, with lines like time = "5m".'
         ) from None
+    require_shallow(values, str(path))
     values = {key.lower().replace("-", "_"): value for key, value in values.items()}
     for key in ("val", "init", "classes"):
         if isinstance(values.get(key), str) and (path.parent / values[key]).exists():

@@ -5,8 +5,8 @@ from PIL import Image
 from scipy import stats
 
 from msnet import store
-from msnet.ablation.plan import plan_rows
-from msnet.ablation.tables import as_markdown, summarise
+from msnet.ablation.comparison import as_markdown, summarise
+from msnet.ablation.rows import plan_rows
 from msnet.ablation.trials import Result
 from msnet.cli import main
 from msnet.errors import SettingsError

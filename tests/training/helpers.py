@@ -1,12 +1,18 @@
 """Short training runs of toy models."""
 
 import json
+from collections import namedtuple
 
 import torch
 from safetensors.torch import load_file
 
 import msnet
-from tests.toys import TOY_ARCHITECTURE, TOY_BACKBONE
+from msnet.data import open_dataset
+from msnet.settings import Settings
+from msnet.training.plan import RECIPES
+from msnet.training.plan.recipe import Situation
+from msnet.training.plan.survey import survey
+from tests.toys import TOY_ARCHITECTURE, TOY_BACKBONE, toy_config, toy_model
 
 COMMON = {"pretrained": False, "size": 64, "device": "cpu", "precision": "fp32", "batch_size": 4}
 PRACTICAL = COMMON | {"architecture": TOY_ARCHITECTURE, "crop": 48}
@@ -16,6 +22,19 @@ PAPER = COMMON | {"model": "msnet-fb2", "backbone": TOY_BACKBONE}
 def train(data, out, base=PRACTICAL, **options):
     budget = {} if options.keys() & {"time", "epochs"} else {"steps": 3}
     return msnet.train(data, out, **(base | budget | options))
+
+
+Planned = namedtuple("Planned", "model config recipe samples")
+
+
+def planned(data, config=None, **settings):
+    """What a Trainer takes."""
+    dataset = open_dataset(data)
+    samples, config = dataset.split("train"), config or toy_config(len(dataset.classes))
+    model, found = toy_model(config), survey(samples, dataset.classes)
+    situation = Situation(Settings(steps=9, **settings), config, samples, found, on_cpu=True, pass_seconds=0)
+    recipe = RECIPES[config.architecture.recipe].plan(situation, model.multiple)
+    return Planned(model, config, recipe, samples)
 
 
 def write_toml(path, base=PRACTICAL, **options):

@@ -1,12 +1,12 @@
 """Kills, signals, full disks, bad numbers and too little memory."""
 
 import errno
-import multiprocessing
 import os
 import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -17,9 +17,10 @@ from PIL import Image
 import msnet
 from msnet import store
 from msnet.errors import RunError
-from msnet.training import folder
 from msnet.training.learner import Learner
 from msnet.training.objective import Objective
+from msnet.training.run import checkpoints
+from msnet.training.run import run_folder as folder
 from tests.toys import write_scenes
 from tests.training.helpers import PAPER, PRACTICAL, assert_same_weights, train, weights, write_toml
 
@@ -50,7 +51,7 @@ def test_real_kills_end_with_the_weights_of_an_unbroken_run(scenes, tmp_path):
     moments = [
         lambda: (run / folder.SOURCE).exists(),  # before any checkpoint
         lambda: len(store.read_log(run)) > early,
-        lambda: len(store.read_log(run)) > late and (run / ".checkpoint.partial.safetensors").exists(),
+        lambda: len(store.read_log(run)) > late and any(run.glob(".checkpoint.*.partial.safetensors")),
     ]
     for reached in moments:
         with subprocess.Popen([*command, run]) as process:
@@ -121,7 +122,7 @@ def test_resuming_with_other_data_or_settings_is_refused(tmp_path, monkeypatch):
     Image.open(path).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(path)
     with pytest.raises(RunError, match=r"train001.png or its labels changed"):
         train(data, run, resume=True)
-    (run / folder.CHECKPOINT).write_bytes((run / folder.CHECKPOINT).read_bytes()[:5000])
+    (run / checkpoints.CHECKPOINT).write_bytes((run / checkpoints.CHECKPOINT).read_bytes()[:5000])
     with pytest.raises(RunError, match="cut short"):
         train(data, run, resume=True)
 
@@ -139,7 +140,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(scenes, tmp_path, monkeypat
     with monkeypatch.context() as patch, pytest.raises(RunError, match="Free some space"):
         patch.setattr(store.weights_file, "save_file", save)
         train(scenes, tmp_path / "run", steps=8, checkpoint_every=0.0001)
-    assert folder.read_checkpoint(tmp_path / "run").state.step == 3
+    assert checkpoints.read_checkpoint(tmp_path / "run").state.step == 3
     train(scenes, tmp_path / "run", steps=8, resume=True)
     train(scenes, tmp_path / "unbroken", steps=8)
     assert_same_weights(tmp_path / "run", tmp_path / "unbroken")
@@ -157,7 +158,7 @@ def test_a_loss_that_is_not_finite_never_reaches_the_weights(scenes, tmp_path, m
 
     def forward(self, batch, step):
         return real(
-            self, batch._replace(pixels=batch.pixels * torch.nan) if step in bad_steps else batch, step
+            self, batch._replace(pixels=batch.pixels * torch.nan) if int(step) in bad_steps else batch, step
         )
 
     monkeypatch.setattr(Objective, "forward", forward)
@@ -167,7 +168,7 @@ def test_a_loss_that_is_not_finite_never_reaches_the_weights(scenes, tmp_path, m
     else:
         with pytest.raises(RunError, match=r"not finite.*--learning-rate"):
             train(scenes, tmp_path, steps=15, checkpoint_every=0.0001)
-        tensors = folder.read_checkpoint(tmp_path).tensors
+        tensors = checkpoints.read_checkpoint(tmp_path).tensors
     assert all(tensor.isfinite().all() for tensor in tensors.values())
 
 
@@ -188,27 +189,32 @@ def test_out_of_memory_falls_back_to_accumulation(scenes, tmp_path, monkeypatch)
     assert_same_weights(tmp_path / "whole", tmp_path / "parts", 1e-5)
 
 
-@pytest.mark.parametrize(("method", "shared_bytes"), [("fork", 1 << 40), ("fork", 0), ("spawn", 1 << 40)])
-def test_loader_workers_change_nothing(scenes, tmp_path, monkeypatch, method, shared_bytes):
-    if method not in multiprocessing.get_all_start_methods():
-        pytest.skip(f"no {method} here")
-    train(scenes, tmp_path / "alone", steps=6, workers=0)
-    monkeypatch.setattr("msnet.hardware.shared_memory_bytes", lambda: shared_bytes)
-    before = multiprocessing.get_start_method(allow_none=True)
-    multiprocessing.set_start_method(method, force=True)
-    try:
-        train(scenes, tmp_path / "helped", steps=6, workers=1)
-    finally:
-        multiprocessing.set_start_method(before, force=True)
+@pytest.mark.parametrize("base", [PRACTICAL, PAPER])
+def test_loader_threads_change_nothing(scenes, tmp_path, base):
+    train(scenes, tmp_path / "alone", base, steps=6, workers=0)
+    train(scenes, tmp_path / "helped", base, steps=6, workers=3)
     assert_same_weights(tmp_path / "alone", tmp_path / "helped")
-    assert not multiprocessing.active_children()
 
 
-def test_a_failure_ends_the_loader_workers(scenes, tmp_path, monkeypatch):
+def test_a_resumed_run_keeps_its_split_and_refuses_new_images(tmp_path, monkeypatch):
+    data, run = write_scenes(tmp_path / "data", {"": 10}), tmp_path / "run"
+    train(data, tmp_path / "unbroken")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, 1)
+        train(data, run)
+    monkeypatch.setattr("msnet.training.plan.splits.hold_out", lambda samples, *_: (samples[1:], samples[:1]))
+    train(data, run, resume=True)
+    assert_same_weights(run, tmp_path / "unbroken")
+    with pytest.raises(RunError, match=r"010.png is new"):
+        train(write_scenes(data, {"": 11}), run, resume=True)
+
+
+def test_a_failure_ends_the_loader_threads(scenes, tmp_path, monkeypatch):
+    before = threading.active_count()
     interrupt_at(monkeypatch, 1)
     with pytest.raises(KeyboardInterrupt) as caught:
-        train(scenes, tmp_path, workers=1)
-    assert caught.tb and not multiprocessing.active_children()
+        train(scenes, tmp_path, workers=4)
+    assert caught.tb and threading.active_count() <= before
 
 
 def test_a_log_that_cannot_be_written_costs_no_training(scenes, tmp_path, monkeypatch, capsys):
@@ -228,7 +234,7 @@ def test_a_failed_report_costs_no_model_and_is_written_on_resume(scenes, tmp_pat
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError):
-        patch.setattr("msnet.training.loop.write_report", fail)
+        patch.setattr("msnet.training.run.loop.write_report", fail)
         train(scenes, tmp_path)
     before = {name: tensor.clone() for name, tensor in weights(tmp_path).items()}
     train(scenes, tmp_path, resume=True)
@@ -242,7 +248,7 @@ def test_resume_alone_remembers_every_option(scenes, tmp_path, monkeypatch, chec
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupt_at(patch, 1)
         train(scenes, tmp_path / "run", steps=7, ignore=2, classes=tmp_path / "names.txt")
-    for name in () if checkpoint else (folder.CHECKPOINT, store.CONFIG, store.WEIGHTS):
+    for name in () if checkpoint else (checkpoints.CHECKPOINT, store.CONFIG, store.WEIGHTS):
         (tmp_path / "run" / name).unlink()
     config = msnet.train(scenes, tmp_path / "run", resume=True, device="cpu").config
     assert (config.settings["steps_taken"], config.classes.names) == (7, ["ground", "box"])

@@ -10,32 +10,52 @@ from PIL import Image
 from torch.nn import functional as F
 
 from msnet.classes import IGNORE, ClassTable
-from msnet.data import open_dataset
+from msnet.data import DataOptions, open_dataset
 from msnet.models import Logits, find_spec
 from msnet.settings import Settings
-from msnet.training.batches import Batch, Batches
-from msnet.training.objective import Objective, on_lattice
-from msnet.training.optimisers import make_optimisers, orthogonalise
-from msnet.training.recipe import plan_recipe
-from msnet.training.sources import find_anchors
-from msnet.training.survey import Survey, choose_scaling, class_widths, survey
-from msnet.training.views import Views
-from tests.toys import TOY_BACKBONE, toy_config, toy_model, write_scenes
+from msnet.training.objective import Objective
+from msnet.training.optimisers import orthogonalise
+from msnet.training.plan.survey import Survey, choose_scaling, class_widths, survey
+from msnet.training.sampling.batches import Batch, Batches
+from msnet.training.sampling.order import SampleOrder
+from msnet.training.sampling.placement import find_anchors
+from msnet.training.sampling.pool import PooledBatches
+from msnet.training.sampling.sample_reader import SampleReader
+from msnet.training.sampling.views import Views
+from tests.toys import TOY_BACKBONE, toy_config, write_scenes
+from tests.training.helpers import planned
+
+CPU = torch.device("cpu")
 
 
-def prepare(data, scratch, config=None, classes=None, **settings):
-    dataset = open_dataset(data)
-    samples, config = dataset.split("train"), config or toy_config(len(dataset.classes))
-    model, found = toy_model(config), survey(samples, dataset.classes)
-    wanted, table = Settings(steps=9, **settings), classes or dataset.classes
-    recipe = plan_recipe(
-        wanted, model, config.preprocessing, samples, table, found, on_cpu=True, pass_seconds=0
-    )
-    return Views(samples, dataset.classes, config.preprocessing, recipe, multiple=16, scratch=scratch), model
+def batches_of(data, slots, config=None, scratch=None, **settings):
+    model, config, recipe, samples = planned(data, config, **settings)
+    reader = SampleReader(config.classes, memory=0, scratch=scratch, large=0)
+    views = Views(samples, config, recipe, reader, multiple=16)
+    if recipe.pooled:
+        return PooledBatches(views, model, list(slots), CPU, torch.float32, scratch)
+    return Batches(views, model, list(slots), CPU, torch.float32)
 
 
-def batches_of(views, model, slots):
-    return Batches(views, model, slots, torch.device("cpu"), torch.float32, workers=0)
+def test_strokes_have_no_width_but_a_line_in_a_labelled_patch_has():
+    labels = np.full((200, 200), IGNORE, np.int16)
+    labels[10:13, 10:150], labels[60:150, 20:23] = 0, 1
+    assert class_widths(labels, 3) == {}
+    labels[100:160, 100:160], labels[100:160, 120:122] = 0, 2
+    assert class_widths(labels, 3)[2] == pytest.approx(2, abs=0.1)
+
+
+def test_photos_with_strokes_are_scaled_as_with_full_masks(tmp_path):
+    data = write_scenes(tmp_path, {"train": 3}, size=(768, 1024))
+    chosen = []
+    for _ in range(2):
+        dataset = open_dataset(data, DataOptions(ignore=(255,)))
+        chosen.append(choose_scaling(survey(dataset.split("train"), dataset.classes), Settings(), 512))
+        for path in data.glob("masks/train/*"):
+            mask = np.array(Image.open(path))
+            mask[np.arange(768) % 100 > 2] = 255
+            Image.fromarray(mask).save(path)
+    assert chosen[0] == chosen[1] == {"scaling": "fit", "size": 512, "span": 1024}
 
 
 @pytest.mark.parametrize("width", [1, 2, 7])
@@ -69,21 +89,20 @@ def test_anchors_lie_on_their_class():
 
 
 @pytest.mark.parametrize("scaling", [{}, {"scaling": "tile", "size": 48, "span": 32}])
-def test_pixels_labels_and_tokens_stay_aligned(scenes, tmp_path, scaling):
+@pytest.mark.parametrize("reuse", [1, 100])
+def test_pixels_labels_and_tokens_stay_aligned(scenes, scaling, reuse):
     config = toy_config(**scaling)
     settings = {"flips": "all", "colour_jitter": 0, "token_dropout": 0.1, "crop": 32, "batch_size": 4}
-    views, model = prepare(scenes, tmp_path, config, **settings)
-    batches = batches_of(views, model, [0, 1, 2, 3])
-    batches.slave = lambda image: F.avg_pool2d(image, 16)
+    batches = batches_of(scenes, range(4), config, reuse=reuse, **settings)
+    if reuse > 1:
+        batches.frozen.look = lambda images: [F.avg_pool2d(images, 16)]
     agreeing = []
-    for batch, _ in zip(batches.from_step(0), range(20), strict=False):
+    for batch in map(batches.batch, range(20)):
         colours = batch.pixels * 0.225 + 0.45
         by_colour = torch.where(colours[:, 0] > 0.55, 1, torch.where(colours[:, 2] > 0.55, 2, 0))
         agreeing.append((by_colour == batch.labels)[batch.labels != IGNORE])
-        kept = batch.tokens != 0
-        torch.testing.assert_close(
-            batch.tokens[kept] * 0.9, F.avg_pool2d(batch.pixels, 16)[kept], atol=0.01, rtol=0
-        )
+        if reuse > 1:
+            torch.testing.assert_close(batch.context[0], F.avg_pool2d(batch.pixels, 16), atol=0.01, rtol=0)
     assert torch.cat(agreeing).float().mean() > 0.975
 
 
@@ -95,15 +114,18 @@ def test_token_dropout_rises_with_the_images_that_lack_a_class(tmp_path, classes
         for kind, array in (("images", rng.integers(0, 256, (64, 64, 3), np.uint8)), ("masks", labels)):
             (tmp_path / "data" / kind / "train").mkdir(parents=True, exist_ok=True)
             Image.fromarray(array).save(tmp_path / "data" / kind / "train" / f"{number}.png")
-    views, _ = prepare(tmp_path / "data", tmp_path)
-    assert views.recipe.token_dropout == pytest.approx(dropout, abs=0.011)  # 0.7 of three in four is 0.525
+    assert planned(tmp_path / "data").recipe.token_dropout == pytest.approx(
+        dropout, abs=0.011
+    )  # 0.7 of three in four is 0.525
 
 
-@pytest.mark.parametrize("dropout", [0, 0.6])
-def test_token_dropout_hides_that_share_of_whole_channels(scenes, tmp_path, dropout):
-    views, model = prepare(scenes, tmp_path, token_dropout=dropout, batch_size=32, crop=32)
-    hidden = next(batches_of(views, model, list(range(32))).from_step(0)).tokens == 0
-    assert hidden.all((2, 3)).float().mean() == pytest.approx(dropout, abs=0.06)
+@pytest.mark.parametrize("reuse", [1, 100])
+def test_token_dropout_hides_that_share_of_whole_channels(scenes, reuse):
+    factors = (
+        batches_of(scenes, range(32), token_dropout=0.6, batch_size=32, crop=32, reuse=reuse).batch(0).dropout
+    )
+    assert factors.shape == (32, 32, 1, 1) and factors.unique().tolist() == [0, 2.5]
+    assert (factors == 0).float().mean() == pytest.approx(0.6, abs=0.06)
 
 
 def test_crops_find_a_rare_class(tmp_path):
@@ -116,28 +138,25 @@ def test_crops_find_a_rare_class(tmp_path):
     for share in (0.0, 0.5):
         scratch = tmp_path / str(share)
         scratch.mkdir()
-        views, model = prepare(
-            data, scratch, toy_config(scaling="tile"), rare_share=share, crop=32, batch_size=8, reuse=1
-        )
-        stream = zip(batches_of(views, model, list(range(8))).from_step(0), range(40), strict=False)
-        hits[share] = sum((batch.labels == 2).any((1, 2)).sum().item() for batch, _ in stream)
+        settings = {"rare_share": share, "crop": 32, "batch_size": 8, "reuse": 1}
+        batches = batches_of(data, range(8), toy_config(scaling="tile"), scratch, **settings)
+        hits[share] = sum((batches.batch(step).labels == 2).any((1, 2)).sum().item() for step in range(40))
     assert hits[0.0] <= 2 and hits[0.5] >= 10
 
 
-def test_each_round_shows_every_image(scenes, tmp_path):
-    views, _ = prepare(scenes, tmp_path)
-    order = [views.sample_index(number) for number in range(24)]
+def test_each_epoch_shows_every_image(scenes):
+    _, config, recipe, samples = planned(scenes)
+    shown = SampleOrder(samples, config.classes, config.preprocessing, recipe)
+    order = [samples.index(shown[number]) for number in range(24)]
     assert Counter(order) == dict.fromkeys(range(8), 3) and order[:8] != order[8:16]
 
 
 def test_the_pool_is_bounded_and_slots_are_independent(scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr("msnet.training.batches._POOL_BYTES", 300_000)
-    views, model = prepare(scenes, tmp_path, batch_size=3, reuse=2, crop=32)
-    whole = [
-        batch for batch, _ in zip(batches_of(views, model, [0, 1, 2]).from_step(0), range(40), strict=False)
-    ]
-    assert 0 < len(list(tmp_path.glob("tokens-*"))) <= 300_000 / (64 * 64 * 8)
-    late = next(batches_of(views, model, [1]).from_step(25))
+    monkeypatch.setattr("msnet.training.sampling.pool._POOL_BYTES", 300_000)
+    settings = {"batch_size": 3, "reuse": 2, "crop": 32}
+    whole = list(map(batches_of(scenes, range(3), scratch=tmp_path, **settings).batch, range(40)))
+    assert 0 < len(list(tmp_path.glob("context-*"))) <= 300_000 / (64 * 64 * 8)
+    late = batches_of(scenes, [1], **settings).batch(25)
     torch.testing.assert_close(tuple(late), tuple(whole[25].part(1, 2)), atol=0, rtol=0, check_stride=False)
 
 
@@ -145,15 +164,17 @@ def test_the_pool_is_bounded_and_slots_are_independent(scenes, tmp_path, monkeyp
     ("name", "flips"), [("left_lung", "none"), ("Right eye", "none"), ("bright", "horizontal")]
 )
 def test_sided_classes_are_not_mirrored(scenes, tmp_path, name, flips):
-    assert prepare(scenes, tmp_path, classes=ClassTable.from_names(["a", "b", name]))[0].recipe.flips == flips
+    assert planned(scenes, toy_config(classes=ClassTable.from_names(["a", "b", name]))).recipe.flips == flips
 
 
 @pytest.mark.parametrize("stride", [1, 2, 4])
-def test_the_lattice_is_bilinear_upsampling_and_covers_every_pixel(stride):
+def test_the_loss_reads_bilinear_upsampling_and_in_time_every_pixel(scenes, stride):
+    model, _, recipe, _ = planned(scenes)
+    objective = Objective(model, recipe, torch.ones(3) / 3)
     logits, labels = torch.randn(2, 3, 4, 6), torch.arange(16 * 24).view(1, 16, 24).repeat(2, 1, 1)
     full, seen = F.interpolate(logits, (16, 24), mode="bilinear").flatten(2), set()
     for step in range(stride**2):
-        sampled, places = on_lattice(logits, labels, stride, step)
+        sampled, places = objective.subsample(logits, labels, stride, torch.tensor(step))
         torch.testing.assert_close(sampled.flatten(2), full[:, :, places[0].flatten()])
         seen |= set(places.flatten().tolist())
     assert len(seen) == 16 * 24
@@ -161,16 +182,16 @@ def test_the_lattice_is_bilinear_upsampling_and_covers_every_pixel(stride):
 
 @pytest.mark.parametrize("dice_weight", [0.0, 1.0])
 def test_the_loss_has_the_gradient_of_cross_entropy_plus_dice(scenes, tmp_path, dice_weight):
-    views, model = prepare(scenes, tmp_path, batch_size=3, dice_weight=dice_weight)
+    model, _, recipe, _ = planned(scenes, batch_size=3, dice_weight=dice_weight)
     logits = torch.randn(3, 3, 8, 8, requires_grad=True)
     labels = torch.randint(-1, 3, (3, 8, 8))
     labels[2] = IGNORE
-    model.scores = lambda _: Logits(logits, None)
-    objective = Objective(model, dataclasses.replace(views.recipe, loss_stride=1), torch.ones(3) / 3)
-    batch = Batch(logits, labels, None)
+    model.segment = lambda *_: Logits(logits, None)
+    objective = Objective(model, dataclasses.replace(recipe, loss_stride=1), torch.ones(3) / 3)
+    batch = Batch(logits, labels, [])
     for _ in range(400):  # the running means settle on this batch
-        loss, tally = objective(batch, 0)
-        reported = objective.update(tally)["master_loss"]
+        loss, sums = objective(batch, torch.tensor(0))
+        reported = objective.update(sums)[0].item()
 
     entropy = (
         sum(F.cross_entropy(logits[n : n + 1], labels[n : n + 1], ignore_index=IGNORE) for n in (0, 1)) / 3
@@ -184,8 +205,8 @@ def test_the_loss_has_the_gradient_of_cross_entropy_plus_dice(scenes, tmp_path, 
 
 
 def test_the_papers_rates_and_decay(scenes, tmp_path):
-    views, model = prepare(scenes, tmp_path, toy_config(spec=find_spec("msnet-b1", backbone=TOY_BACKBONE)))
-    (optimiser,) = make_optimisers(model, views.recipe, torch.float32)
+    model, _, recipe, _ = planned(scenes, toy_config(spec=find_spec("msnet-b1", backbone=TOY_BACKBONE)))
+    (optimiser,) = recipe.optimisers(model, torch.float32)
     found = {
         p: (g["factor"], g["weight_decay"], g["momentum"])
         for g in optimiser.param_groups
@@ -208,7 +229,7 @@ def test_muon_keeps_singular_vectors_and_evens_out_singular_values(shape):
 
 
 def test_our_optimisers_share_out_every_trained_weight(scenes, tmp_path):
-    views, model = prepare(scenes, tmp_path)
-    optimisers = make_optimisers(model, views.recipe, torch.float32)
+    model, _, recipe, _ = planned(scenes)
+    optimisers = recipe.optimisers(model, torch.float32)
     owned = [id(p) for each in optimisers for group in each.param_groups for p in group["params"]]
     assert sorted(owned) == sorted(id(p) for p in model.parameters() if p.requires_grad)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,10 @@ from msnet import store
 from msnet.cli import main
 from msnet.demo import run_demo
 from msnet.errors import DataError, RunError, SettingsError
-from msnet.training import loop, sources
+from msnet.models import SegmentationModel
+from msnet.training.learner import Learner
+from msnet.training.run import launch, loop
+from msnet.training.sampling import sample_reader
 from tests.toys import scene, write_scenes
 from tests.training.helpers import PAPER, PRACTICAL, assert_same_weights, train, weights, write_toml
 
@@ -59,19 +63,20 @@ def test_the_papers_recipe_lowers_both_losses_on_its_schedule(scenes, tmp_path):
     ],
 )
 def test_ours_keeps_an_earlier_model_only_for_a_clear_lead(scenes, tmp_path, monkeypatch, base, scores, kept):
-    scripted, seen, real = iter(scores), {}, loop.Loop._check
+    scripted, seen, real = iter(scores), {}, loop.evaluate_samples
 
-    def check(self):
-        self._checked = self._checked[:1] * 16  # on 16 images, 5 points are put down to chance
-        seen[self.state.step] = {name: t.clone() for name, t in self.model.state_dict().items()}
-        with monkeypatch.context() as patch:
-            value = next(scripted)
-            patch.setattr("msnet.metrics.Scores.miou", property(lambda _: value))
-            real(self)
+    def evaluate(segmenter, samples, details=False):
+        if details:
+            return real(segmenter, samples, details=True)
+        return SimpleNamespace(miou=next(scripted), seconds=1.0)
 
-    monkeypatch.setattr(loop.Loop, "_check", check)
-    train(scenes, tmp_path, base, steps=20)
-    assert list(seen) == [5, 10, 15, 20]
+    def remember(event):
+        seen[event.step] = {name: t.clone() for name, t in event.trainer.model.state_dict().items()}
+
+    monkeypatch.setattr(loop, "evaluate_samples", evaluate)
+    monkeypatch.setattr(loop, "chance_margin", lambda _: 0.05)
+    train(scenes, tmp_path, base, steps=20, callbacks=[remember])
+    assert [row["step"] for row in store.read_log(tmp_path) if "val_miou" in row] == [5, 10, 15, 20]
     torch.testing.assert_close(weights(tmp_path), seen[kept], atol=0, rtol=0, check_stride=False)
 
 
@@ -87,9 +92,9 @@ def test_a_time_budget_covers_everything(scenes, tmp_path, monkeypatch):
         return wrapped
 
     monkeypatch.setattr("time.monotonic", lambda: now[0])
-    monkeypatch.setattr(loop.Learner, "step", costing(loop.Learner.step, 0.5))
-    monkeypatch.setattr(msnet.Segmenter, "_plan", costing(msnet.Segmenter._plan, 0.05))
-    monkeypatch.setattr("msnet.training.run.load_splits", costing(msnet.training.run.load_splits, 5))
+    monkeypatch.setattr(Learner, "step", costing(Learner.step, 0.5))
+    monkeypatch.setattr(SegmentationModel, "scores", costing(SegmentationModel.scores, 0.05))
+    monkeypatch.setattr(launch, "open_dataset", costing(launch.open_dataset, 5))
     train(scenes, tmp_path, time="30s")
     assert 27 < now[0] <= 31
     rates = [row["learning_rate"] for row in store.read_log(tmp_path) if "loss" in row]
@@ -140,8 +145,10 @@ def test_one_image_trains_and_claims_no_validation_score(tmp_path):
 
 def test_a_large_image_is_decoded_once_for_all_its_crops(tmp_path, monkeypatch):
     data, decoded = write_scenes(tmp_path / "data", {"train": 2, "val": 1}, size=(200, 260)), []
-    real = sources.read_pixels
-    monkeypatch.setattr(sources, "read_pixels", lambda *args: decoded.append(args[0].name) or real(*args))
+    real = sample_reader.read_pixels
+    monkeypatch.setattr(
+        sample_reader, "read_pixels", lambda *args: decoded.append(args[0].name) or real(*args)
+    )
     segmenter = train(data, tmp_path / "run", scale=1, steps=10)
     assert (segmenter.config.preprocessing.scaling, segmenter.config.preprocessing.span) == ("tile", 64)
     assert len(decoded) == len(set(decoded)) == 2
@@ -190,11 +197,11 @@ def test_init_matches_classes_by_name(tmp_path):
 def test_nothing_is_overwritten(scenes, tmp_path):
     train(scenes, tmp_path / "run")
     shutil.copytree(tmp_path / "run", tmp_path / "copy")
-    with pytest.raises(RunError, match="never overwritten"):
+    with pytest.raises(RunError, match="not overwritten"):
         train(scenes, tmp_path / "run", seed=1)
     assert_same_weights(tmp_path / "run", tmp_path / "copy")
     (tmp_path / "report.html").write_text("mine")
-    with pytest.raises(RunError, match="never overwritten"):
+    with pytest.raises(RunError, match="not overwritten"):
         train(scenes, tmp_path, resume=True)
 
 
@@ -252,7 +259,7 @@ def test_init_validates_on_new_images_and_reads_labels_as_before(tmp_path):
 
 def test_a_strangers_source_file_is_not_taken_for_ours(scenes, tmp_path):
     (tmp_path / "source.json").write_text('{"camera": 3}')
-    with pytest.raises(RunError, match="never overwritten"):
+    with pytest.raises(RunError, match="not overwritten"):
         train(scenes, tmp_path, resume=True)
 
 
@@ -275,3 +282,30 @@ def test_a_training_split_with_one_class_is_refused(tmp_path):
     write_scenes(tmp_path / "data", {"train": 3}, values=(0,))
     with pytest.raises(DataError, match="fewer than two classes"):
         train(write_scenes(tmp_path / "data", {"val": 2}), tmp_path / "run")
+
+
+def test_overwrite_replaces_the_run_and_nothing_of_the_users(scenes, tmp_path):
+    train(scenes, tmp_path / "run", steps=9)
+    mine = [tmp_path / "run" / name for name in ("notes.txt", ".thesis.partial.docx")]
+    for path in mine:
+        path.write_text("mine")
+    with pytest.raises(DataError):
+        train(tmp_path / "nowhere", tmp_path / "run", overwrite=True)
+    assert store.read_config(tmp_path / "run").settings["steps"] == 9
+    train(scenes, tmp_path / "run", overwrite=True)
+    assert max(row["step"] for row in store.read_log(tmp_path / "run")) == 3
+    assert [path.read_text() for path in mine] == ["mine", "mine"]
+
+
+def test_init_keeps_a_value_as_a_class_in_other_data(tmp_path):
+    train(write_scenes(tmp_path / "old"), tmp_path / "first", ignore=2)
+    other = write_scenes(tmp_path / "other", seed=1)
+    assert train(other, tmp_path / "second", init=tmp_path / "first").classes.values == [0, 1, 2]
+    (other / "classes.txt").write_text("class 0\nclass 1\n")  # now 2 is no class of theirs either
+    assert train(other, tmp_path / "third", init=tmp_path / "first").classes.values == [0, 1]
+
+
+def test_a_short_time_still_scores_the_whole_small_split(tmp_path):
+    data = write_scenes(tmp_path / "data", {"train": 4, "val": 25})
+    scores = train(data, tmp_path / "run", time=0.3).config.scores
+    assert (scores["images"], scores["sampled"]) == (25, False)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from msnet.ablation.pictures import write_plot, write_predictions
-from msnet.ablation.plan import plan_rows
-from msnet.ablation.tables import as_csv, as_markdown
+from msnet.ablation.comparison import as_csv, as_markdown
+from msnet.ablation.figures import write_plot, write_predictions
+from msnet.ablation.rows import plan_rows
 from msnet.ablation.trials import Trial, run_trial, segmenter_of
 from msnet.errors import SettingsError
-from msnet.files import write_text
+from msnet.files import OutputFolder
 from msnet.progress import note
 from msnet.settings import overlay, read_settings_file
 
@@ -26,6 +26,7 @@ def ablate(
     split: str | None = None,
     config: Path | None = None,
     controls: bool = True,
+    overwrite: bool = False,
     **options: Any,
 ) -> str:
     """Train each row with each seed, write the tables and pictures to `out`, and return the Markdown table.
@@ -37,10 +38,8 @@ def ablate(
         raise SettingsError(f"--seeds is a count, such as 3, and not {seeds}.")
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise SettingsError("`msnet ablate` runs in one process. Start it without torchrun.")
-    if not (out / "runs").is_dir() and (taken := [name for name in _OUTPUTS if (out / name).exists()]):
-        raise SettingsError(
-            f"{out / taken[0]} is not from an ablation, and would be replaced. Choose another --out."
-        )
+    outputs = OutputFolder(out, overwrite=overwrite)
+    outputs.claim({out / name: None for name in _OUTPUTS})
     common = read_settings_file(config) if config else {}
     named = common.pop("runs", {})
     if not isinstance(named, dict):
@@ -56,9 +55,13 @@ def ablate(
         results = {name: [trial.result for trial in done] for name, done in trials.items()}
         selection = trials[rows[0].name][0].selection
         table = as_markdown(results, selection.description)
-        write_text(out / TABLE, table)
-        write_text(out / CSV, as_csv(results))
-        write_plot(out / PLOT, results)
+        outputs.remove(out / PREDICTIONS)  # an earlier study's must not lie beside these tables
+        for name, text in ((TABLE, table), (CSV, as_csv(results))):
+            with outputs.writing(out / name) as scratch:
+                scratch.write_text(text, encoding="utf-8")
+        with outputs.writing(out / PLOT) as scratch:
+            write_plot(scratch, results)
     segmenters = ((row.name, segmenter_of(row, trials[row.name][0].run)) for row in rows)
-    write_predictions(out / PREDICTIONS, selection.samples, segmenters)
+    with outputs.writing(out / PREDICTIONS) as scratch:
+        write_predictions(scratch, selection.samples, segmenters)
     return table

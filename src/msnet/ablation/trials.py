@@ -12,16 +12,16 @@ from typing import Any
 from torch import Tensor
 
 from msnet import store
-from msnet.ablation.plan import Row
+from msnet.ablation.rows import Row
 from msnet.errors import SettingsError
 from msnet.evaluation import Selection, evaluate_samples, select_samples
 from msnet.files import write_text
 from msnet.inference import Segmenter
-from msnet.models import BackwardLink, Logits, SegmentationModel, link_design
+from msnet.models import BackwardLink, Context, Logits, SegmentationModel, link_design
 from msnet.settings import MACHINE, overlay
 from msnet.training import train
-from msnet.training.request import make_request
-from msnet.training.start import requested_spec
+from msnet.training.plan.request import given_options, make_request
+from msnet.training.plan.start import requested_spec
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,11 @@ class _SlaveOf(SegmentationModel):
         super().__init__()
         self.pair, self.spec, self.multiple = pair, pair.spec, pair.multiple
 
-    def scores(self, image: Tensor, *, slave: bool = True) -> Logits:
-        master, own = self.pair.scores(image)
+    def look(self, images: Tensor) -> Context:
+        return self.pair.look(images)
+
+    def segment(self, images: Tensor, context: Context, *, slave: bool = True) -> Logits:
+        master, own = self.pair.segment(images, context)
         return Logits(master if own is None else own, None)
 
 
@@ -72,7 +75,7 @@ def run_trial(data: Path, out: Path, row: Row, seed: int, split: str | None, tim
     earlier = store.read_config(store.find_run(request.init)).architecture if request.init else None
     if design := link_design(requested_spec(request.settings, earlier).link):
         learnt["link_code"] = _code_of(design)  # an edited design must not be taken for finished
-    key = _digest([learnt, dataclasses.asdict(request.options), request.val, request.init])
+    key = _digest([learnt, given_options(request.options), request.val, request.init])
     run = out / "runs" / f"{re.sub(r'[^a-z0-9]+', '-', learnt.get('model', 'model'))}-{key}" / f"seed-{seed}"
     train(data, run, resume=True, **options)
 
@@ -83,9 +86,7 @@ def run_trial(data: Path, out: Path, row: Row, seed: int, split: str | None, tim
     if not kept.exists():
         scores = evaluate_samples(segmenter_of(row, run), selection.samples).scores
         model, config = store.load_model(run)
-        counted = [
-            p for name, p in model.named_parameters() if not (row.slave and name.startswith("master."))
-        ]
+        counted = (model.slave if row.slave and model.slave else model).parameters()
         result = Result(
             scores.pixel_accuracy,
             scores.class_accuracy,

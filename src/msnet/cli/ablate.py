@@ -5,9 +5,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from msnet.cli.options import NO_FLAGS, DataFlags
+from msnet.cli.options import NO_FLAGS, DataFlags, Switch
 from msnet.progress import note
 from msnet.settings import Settings
+from msnet.terminal import show
 
 _NO_SETTINGS = Settings()
 
@@ -23,6 +24,7 @@ def ablate(
     val: Path | None = None,
     config: Path | None = None,
     controls: bool = True,
+    overwrite: Switch = False,
     settings: Annotated[Settings, Parameter(name="*", group="Settings of every run")] = _NO_SETTINGS,
     flags: DataFlags = NO_FLAGS,
 ) -> None:
@@ -46,10 +48,13 @@ def ablate(
         A TOML file of settings. Each [runs.NAME] table in it is one more row.
     controls
         Add the controls for the last model that has backward links.
+    overwrite
+        Replace tables and pictures that you have changed, or that MSNet did not write.
     """
     from msnet import ablation
+    from msnet.training.plan.request import given_options
 
-    options = settings.given() | vars(flags.options())
+    options = settings.given() | given_options(flags.options())
     table = ablation.ablate(
         data,
         out,
@@ -58,8 +63,9 @@ def ablate(
         split=split,
         config=config,
         controls=controls,
+        overwrite=overwrite,
         val=val,
         **options,
     )
-    print(table, end="")
+    show(table.rstrip())
     note(f"Tables and pictures: {out}")

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from msnet.cli.options import NO_FLAGS, DataFlags, Switch
 from msnet.settings import Settings
+from msnet.terminal import show
 
 _NO_SETTINGS = Settings()
 
@@ -21,6 +22,7 @@ def train(
     init: str | None = None,
     config: Path | None = None,
     resume: Switch = False,
+    overwrite: Switch = False,
     settings: Annotated[Settings, Parameter(name="*", group="Settings")] = _NO_SETTINGS,
     flags: DataFlags = NO_FLAGS,
 ) -> None:
@@ -40,38 +42,35 @@ def train(
         A TOML file of any of the settings below. Flags win over it.
     resume
         Go on from the last checkpoint in --out, or start afresh if there is none.
+    overwrite
+        Replace the run that is in --out, once the data has passed its check.
     """
     from msnet import training
+    from msnet.training.plan.request import given_options
 
-    options = settings.given() | vars(flags.options())
-    training.train(data, out, config=config, resume=resume, val=val, init=init, **options)
+    options = settings.given() | given_options(flags.options())
+    training.train(
+        data, out, config=config, resume=resume, overwrite=overwrite, val=val, init=init, **options
+    )
     if os.environ.get("RANK", "0") == "0":
-        print(f"Model: {out}\nReport: {out / training.REPORT}")
+        show(f"Model: {out}\nReport: {out / training.REPORT}")
 
 
 def models() -> None:
     """List the models."""
     import torch
 
-    from msnet.models import DEFAULT_MODEL, MODELS, PaperSpec, build_model
+    from msnet.models import DEFAULT_MODEL, MODELS, build_model
 
-    print(f"{'model':<13}{'N':>2}{'P':>3}{'parameters':>12}{'trained':>10}  network")
+    show(f"{'model':<13}{'N':>2}{'P':>3}{'parameters':>12}  network")
     for name, spec in MODELS.items():
         with torch.device("meta"):
-            parameters = list(build_model(spec, 21).parameters())
-        total, trained = (
-            sum(p.numel() for p in parameters if p.requires_grad or every) for every in (True, False)
-        )
-        if isinstance(spec, PaperSpec):
-            about = "VGG-16 twins" if spec.has_slave else "VGG-16"
-        else:
-            about = f"frozen DINOv2 {spec.slave_weights.split('_')[1]}, a token per {spec.token} pixels"
-        print(
-            f"{name:<13}{spec.forward_span:>2}{spec.backward_span:>3}{total / 1e6:>10.1f} M{trained / 1e6:>8.1f} M  "
-            f"{about}{' (default)' if name == DEFAULT_MODEL else ''}"
-        )
-    print("\nN and P are the forward and backward spans. Counts are for 21 classes.")
-    print("--backbone puts another timm CNN in place of VGG-16.")
+            parameters = build_model(spec, 21).parameters()
+        total = sum(parameter.numel() for parameter in parameters) / 1e6
+        about = spec.describe() + (" (default)" if name == DEFAULT_MODEL else "")
+        show(f"{name:<13}{spec.forward_span:>2}{spec.backward_span:>3}{total:>10.1f} M  {about}")
+    show("\nN and P are the forward and backward spans. Counts are for 21 classes.")
+    show("--backbone puts another timm CNN in place of VGG-16, and --slave a transformer in place of DINOv2.")
 
 
 def demo(*, out: Path = Path("msnet-demo"), time: str = "75s") -> None:
@@ -87,7 +86,5 @@ def demo(*, out: Path = Path("msnet-demo"), time: str = "75s") -> None:
     from msnet.demo import run_demo
 
     result = run_demo(out, time=time)
-    print(f"Test mIoU {result.miou:.1%}, pixel accuracy {result.pixel_accuracy:.1%}")
-    print(
-        f"Data: {result.data}\nModel: {result.run}\nOverlays: {result.predictions}\nReport: {result.report}"
-    )
+    show(f"Test mIoU {result.miou:.1%}, pixel accuracy {result.pixel_accuracy:.1%}")
+    show(f"Data: {result.data}\nModel: {result.run}\nOverlays: {result.predictions}\nReport: {result.report}")

@@ -30,7 +30,6 @@ __all__ = [
     "LinkedNet",
     "Logits",
     "PaperSpec",
-    "PracticalModel",
     "SegmentationModel",
     "Spec",
     "build_model",

@@ -1,9 +1,13 @@
 """What brings the files of an earlier format version up to the present one, as they are read.
 
 Format 2 names the practical family's layers as timm does, and adds the checksum of the weights.
+In its checkpoints, the links' rate is a learning rate; in format 1, SGD scaled their gradient by it.
 """
 
 import re
+from typing import Any
+
+from torch import Tensor
 
 _FORMAT_1_NAMES = (
     (r"(^|[./])slave\.(blocks|cls_token|norm|patch_embed|pos_embed)\b", r"\1slave.vit.\2"),
@@ -22,3 +26,12 @@ def present_name(name: str) -> str:
     for old, new in _FORMAT_1_NAMES:
         name = re.sub(old, new, name)
     return name
+
+
+def migrate_checkpoint(config: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Change `tensors` in place. `config` is the checkpoint's, as it was stored."""
+    link_rate = config["settings"]["link_rate"]
+    if config["format_version"] == 1 and link_rate:
+        for name, tensor in tensors.items():
+            if name.endswith("/momentum_buffer") and re.search(r"\.net\.[UW]\.", name):
+                tensor /= link_rate

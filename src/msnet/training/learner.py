@@ -1,4 +1,7 @@
-"""One optimiser step: accumulation, many processes, and the faults that a step must survive."""
+"""One optimiser step: accumulation, many processes, and the faults that a step must survive.
+
+Nothing here reads a value back from the device, so the host can prepare the next batch meanwhile.
+"""
 
 import contextlib
 import inspect
@@ -13,77 +16,71 @@ from torch.nn.parallel import DistributedDataParallel
 from msnet import distributed, hardware
 from msnet.errors import RunError
 from msnet.progress import note
-from msnet.training.batches import Batch
 from msnet.training.objective import Objective
-
-_MOST_SKIPPED_IN_A_ROW = 10
+from msnet.training.sampling.batches import Batch
 
 
 class Learner:
     def __init__(
-        self,
-        objective: Objective,
-        optimisers: list[torch.optim.Optimizer],
-        device: torch.device,
-        dtype: torch.dtype,
-        micro_batch: int,
+        self, objective: Objective, device: torch.device, dtype: torch.dtype, micro_batch: int
     ) -> None:
         self.objective, self.model, self.recipe = objective, objective.model, objective.recipe
-        self.optimisers, self.device, self.dtype, self.micro_batch = optimisers, device, dtype, micro_batch
+        self.device, self.dtype, self.micro_batch = device, dtype, micro_batch
+        self.optimisers = self.recipe.optimisers(self.model, dtype)
         self.parameters = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
-        # Clipped apart, so that the Master's gradient has no say in the Slave's step.
-        master = [p for name, p in self.parameters.items() if name.startswith("master.")]
-        slave = [p for name, p in self.parameters.items() if not name.startswith("master.")]
-        self._nets = [net for net in (master, slave) if net]
-        # SGD's link rate acts on the gradient, before clipping: the links' is several times the rest's, and
-        # would shorten the whole Master's step.
-        self._slowed = self.model.parameter_groups()["links"] if self.recipe.recipe == "paper" else []
+        self._clipped = self._clipped_together()
+        self._links = set(self.model.parameter_groups()["links"])
+
+        # What changes from step to step is held in tensors, so that a recorded step can be replayed.
+        groups = [group for optimiser in self.optimisers for group in optimiser.param_groups]
+        self._factors = torch.tensor([float(group["factor"]) for group in groups], device=device)
+        self._group_rates = torch.zeros_like(self._factors)
+        for group, rate in zip(groups, self._group_rates, strict=True):
+            group["lr"] = rate
+        self._rate = torch.zeros((), device=device)
+        self._step = torch.zeros((), dtype=torch.long, device=device)
+
         own = list(distributed.shard(range(self.recipe.batch_size)))
         # A process with no slot of its own still has to take part: it runs slot 0, and that counts for nothing.
         self.slots, self._counts = own or [0], bool(own)
         self._parallel: DistributedDataParallel | None = None
-        self._skipped = 0
         self.model.train()
         if self.recipe.freeze_norm:
             for module in self.model.modules():
                 if isinstance(module, nn.BatchNorm2d):
                     module.eval()
 
-    def step(self, batch: Batch, step: int, rate: float) -> dict[str, float] | None:
-        """Learn from this process's part of a batch. Gives the losses, or None if the step was not finite."""
-        statistics = [buffer.clone() for buffer in self.model.buffers()]
-        if distributed.active() and self._parallel is None:
-            self._join(batch, step, statistics)
-        tally = self._gradients(batch, step, statistics)
-        if distributed.active():
-            dist.all_reduce(tally)
-        for parameter in self._slowed:
-            if parameter.grad is not None:
-                parameter.grad *= self.recipe.link_rate
-        norms = [nn.utils.get_total_norm([p.grad for p in net if p.grad is not None]) for net in self._nets]
-        if not math.isfinite(sum(norms) + tally.sum()):
-            self._restore(statistics)
-            self._skipped += 1
-            if self._skipped >= _MOST_SKIPPED_IN_A_ROW:
-                raise RunError(
-                    f"The loss was not finite for {self._skipped} steps in a row, up to step {step}. Train again "
-                    f"with a --learning-rate below {self.recipe.learning_rate:.2g}, or with --precision fp32."
-                )
-            return None
-        self._skipped = 0
-        for net, norm in zip(self._nets, norms, strict=True):
-            if 0 < self.recipe.clip < norm:
-                nn.utils.clip_grads_with_norm_(net, self.recipe.clip, norm)
-        for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = rate * group["factor"]
-            optimiser.step()
-        return self.objective.update(tally)
+    def step(self, batch: Batch, step: int, rate: float) -> Tensor:
+        """Learn from this process's part of a batch.
 
-    def _gradients(self, batch: Batch, step: int, statistics: list[Tensor]) -> Tensor:
+        Gives the Master's and the Slave's loss, or NaN where the step was not finite, and so changed nothing.
+        """
+        torch.manual_seed(hash((self.recipe.seed, step, distributed.rank())))  # for dropout
+        self._step.fill_(step)
+        self._rate.fill_(rate)
+        return self.learn(batch)
+
+    def learn(self, batch: Batch) -> Tensor:
+        """The device's part of `step`."""
+        statistics = [buffer.clone() for buffer in self.objective.buffers()]
+        if distributed.active() and self._parallel is None:
+            self._join(batch, statistics)
+        sums = self._gradients(batch, statistics)
+        if distributed.active():
+            dist.all_reduce(sums)
+        finite = self._clip(sums.sum())
+        torch.mul(self._factors, self._rate * finite, out=self._group_rates)
+        for optimiser in self.optimisers:
+            optimiser.step()
+        losses = self.objective.update(sums)
+        for buffer, before in zip(self.objective.buffers(), statistics, strict=True):
+            torch.where(finite, buffer, before, out=buffer)
+        return losses.where(finite, math.nan)
+
+    def _gradients(self, batch: Batch, statistics: list[Tensor]) -> Tensor:
         while True:
             try:
-                return self._accumulate(batch, step)
+                return self._accumulate(batch)
             except RuntimeError as error:
                 if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):  # MPS
                     raise
@@ -97,32 +94,56 @@ class Learner:
             self._restore(statistics)
             torch.cuda.empty_cache()
 
-    def _accumulate(self, batch: Batch, step: int) -> Tensor:
+    def _accumulate(self, batch: Batch) -> Tensor:
         self.model.zero_grad()
-        torch.manual_seed(hash((self.recipe.seed, step, distributed.rank())))  # for dropout
-        total = self.objective.empty_tally()
+        total = self.objective.empty_sums()
         for start in range(0, len(self.slots), self.micro_batch):
             stop = start + self.micro_batch
-            quiet = (
-                self._parallel.no_sync
-                if self._parallel and stop < len(self.slots)
-                else contextlib.nullcontext
-            )
-            with quiet():
+            with contextlib.ExitStack() as stack:
+                if self._parallel and stop < len(self.slots):
+                    stack.enter_context(self._parallel.no_sync())
                 with hardware.autocast(self.device, self.dtype):
-                    loss, tally = (self._parallel or self.objective)(batch.part(start, stop), step)
+                    loss, sums = (self._parallel or self.objective)(batch.part(start, stop), self._step)
                 # DistributedDataParallel takes the mean over processes, and we want the sum.
                 (loss * (distributed.world_size() * self._counts)).backward()
-            total += tally * self._counts
+            total += sums * self._counts
         return total
 
-    def _join(self, batch: Batch, step: int, statistics: list[Tensor]) -> None:
+    def _clip(self, loss: Tensor) -> Tensor:
+        """Limit each net's gradient. Gives whether all is finite; if not, the gradients become zero."""
+        norms = [self._norm(net) for net in self._clipped]
+        finite = (sum(norms) + loss).isfinite()
+        for net, norm in zip(self._clipped, norms, strict=True):
+            nn.utils.clip_grads_with_norm_(net, self.recipe.clip or math.inf, norm.where(finite, math.nan))
+        for parameter in self.parameters.values():
+            if parameter.grad is not None:
+                parameter.grad.nan_to_num_(0.0)
+        return finite
+
+    def _norm(self, net: list[nn.Parameter]) -> Tensor:
+        """The links count by their rate. Their gradient is large, and slow ones would shorten the whole step."""
+        links, others = [], []
+        for parameter in net:
+            if parameter.grad is not None:
+                (links if parameter in self._links else others).append(parameter.grad)
+        norm = nn.utils.get_total_norm(others)
+        if links:
+            norm = norm.hypot(self.recipe.link_rate * nn.utils.get_total_norm(links))
+        return norm
+
+    def _clipped_together(self) -> list[list[nn.Parameter]]:
+        """The Master's parameters and the others, so that the Master's gradient has no say in the Slave's step."""
+        in_master = set(self.model.master.parameters()) if self.model.master else set()
+        master = [p for p in self.parameters.values() if p in in_master]
+        others = [p for p in self.parameters.values() if p not in in_master]
+        return [net for net in (master, others) if net]
+
+    def _join(self, batch: Batch, statistics: list[Tensor]) -> None:
         """Wrap the model. One process cannot redo a shared step, so a rehearsal finds the size that fits."""
         if self.device.type == "cuda":
-            ballast = [
-                torch.empty_like(p) for p in [*self.parameters.values()] * 3
-            ]  # optimiser state and buckets to come
-            self._gradients(batch, step, statistics)
+            # As much memory as the optimisers' state and the shared gradients will take.
+            ballast = [torch.empty_like(p) for p in [*self.parameters.values()] * 3]
+            self._gradients(batch, statistics)
             self._restore(statistics)
             del ballast
         # Sharing buffers at each pass would stall processes that take different numbers of passes.
@@ -131,7 +152,7 @@ class Learner:
         self._parallel = DistributedDataParallel(self.objective, **unshared)
 
     def _restore(self, statistics: list[Tensor]) -> None:
-        for buffer, before in zip(self.model.buffers(), statistics, strict=True):
+        for buffer, before in zip(self.objective.buffers(), statistics, strict=True):
             buffer.copy_(before)
 
     def share_statistics(self) -> None:
@@ -144,20 +165,20 @@ class Learner:
         tensors = dict(self.objective.state_dict())
         for name, parameter in self.parameters.items():
             for optimiser in self.optimisers:
-                tensors |= {
-                    f"optimiser/{name}/{key}": t for key, t in optimiser.state.get(parameter, {}).items()
-                }
+                for key, value in optimiser.state.get(parameter, {}).items():
+                    tensors[f"optimiser/{name}/{key}"] = value
         return tensors
 
     def load_state(self, tensors: dict[str, Tensor]) -> None:
         self.objective.load_state_dict({name: tensors[name] for name in self.objective.state_dict()})
-        owners = {p: each for each in self.optimisers for group in each.param_groups for p in group["params"]}
+        owners = {}
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                owners.update(dict.fromkeys(group["params"], optimiser))
         for full_name, value in tensors.items():
             if full_name.startswith("optimiser/"):
                 _, name, key = full_name.split("/")
                 parameter = self.parameters[name]
                 # Fused optimisers need their state on the parameter's device, and laid out in memory as it is.
-                placed = (
-                    torch.empty_like(parameter).copy_(value) if value.dim() else value.to(parameter.device)
-                )
+                placed = torch.empty_like(parameter).copy_(value) if value.dim() else value.to(self.device)
                 owners[parameter].state[parameter][key] = placed

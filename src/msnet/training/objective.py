@@ -1,21 +1,21 @@
 """The loss. It is a sum over crops, so accumulation and many processes give the gradient of one large batch."""
 
-from functools import lru_cache
+from collections.abc import Callable
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from msnet.classes import IGNORE
-from msnet.models import PracticalModel, SegmentationModel
-from msnet.training.batches import Batch
-from msnet.training.recipe import Recipe
+from msnet.errors import SettingsError
+from msnet.models import SegmentationModel
+from msnet.training.plan.recipe import Recipe
+from msnet.training.sampling.batches import Batch
 
 _DICE_MEMORY = 0.95
-_RAREST_START = 1e-4
 _SMALLEST_SHARE = 0.002  # caps the weight that Dice gives to a class that has hardly been seen
+
+Loss = Callable[[Tensor, Tensor], Tensor]  # logits (B, C, H, W) and labels (B, H, W) -> their mean loss
 
 
 class Objective(nn.Module):
@@ -23,92 +23,107 @@ class Objective(nn.Module):
 
     Dice is 2 * overlap / size per class, where size is predicted plus true area. Over a few small crops that
     ratio is noisy, and it would tie the crops together. So we follow its gradient at running means of
-    overlap and size, which stand for the whole data set.
+    overlap and size, which stand for the whole data set. A user's `loss` takes the place of both.
     """
 
     dice_means: Tensor  # (Master and Slave, overlap and size, C)
     dice_classes: Tensor
 
-    def __init__(self, model: SegmentationModel, recipe: Recipe, shares: Tensor) -> None:
+    def __init__(
+        self, model: SegmentationModel, recipe: Recipe, shares: Tensor, loss: Loss | None = None
+    ) -> None:
         super().__init__()
-        self.model, self.recipe = model, recipe
+        self.model, self.recipe, self.loss = model, recipe, loss
+        self._dice_weight = 0.0 if loss else recipe.dice_weight
+        self._upsamplers: dict[tuple[int, int], Tensor] = {}
         chance = 1 / len(shares)
         self.register_buffer("dice_means", torch.stack([shares * chance, shares + chance]).repeat(2, 1, 1))
-        self.register_buffer("dice_classes", (shares > 0) / (shares > 0).sum().clamp(min=1))
+        self.register_buffer("dice_classes", torch.zeros_like(shares))
+        self.count_classes(shares)
 
-    def forward(self, batch: Batch, step: int) -> tuple[Tensor, Tensor]:
-        """The batch's share of the loss to differentiate, and its share of the tally that `update` takes."""
-        if isinstance(self.model, PracticalModel) and batch.tokens is not None:
-            scores = self.model.segment(batch.pixels, [batch.tokens])
-        else:
-            scores = self.model.scores(batch.pixels)
-        tally = self.empty_tally()
-        loss = tally.new_zeros(())
-        with torch.autocast(tally.device.type, enabled=False):
-            for head, (logits, weight) in enumerate(
-                zip(scores, (1.0, self.recipe.slave_weight), strict=True)
-            ):
-                if logits is not None:
-                    # A frozen Slave's scores are coarse, and fewer pixels teach it as much.
-                    coarse = head == 1 and self.recipe.recipe == "practical"
-                    stride = self.recipe.loss_stride * (2 if coarse else 1)
-                    part, tally[head] = self._head(
-                        *on_lattice(logits.float(), batch.labels, stride, step), head
-                    )
-                    loss = loss + weight * part
-        return loss, tally
+    def count_classes(self, shares: Tensor) -> None:
+        """Dice is the mean over the classes that the training images hold."""
+        self.dice_classes.copy_((shares > 0) / (shares > 0).sum().clamp(min=1))
 
-    def empty_tally(self) -> Tensor:
+    def forward(self, batch: Batch, step: Tensor) -> tuple[Tensor, Tensor]:
+        """The batch's share of the loss to differentiate, and its share of the sums that `update` takes."""
+        context = batch.context
+        if context is None:
+            context = self.model.look(batch.pixels)
+        if batch.dropout is not None:
+            context = [*context[:-1], context[-1] * batch.dropout]
+        master, slave = self.model.segment(batch.pixels, context)
+
+        sums = self.empty_sums()
+        stride = self.recipe.loss_stride
+        with torch.autocast(sums.device.type, enabled=False):
+            loss, sums[0] = self._head_loss(master.float(), batch.labels, 0, stride, step)
+            if slave is not None:
+                stride *= self.recipe.slave_loss_thinning
+                slave_loss, sums[1] = self._head_loss(slave.float(), batch.labels, 1, stride, step)
+                loss = loss + self.recipe.slave_weight * slave_loss
+        return loss, sums
+
+    def empty_sums(self) -> Tensor:
         """Per head: cross entropy, then each class's overlap, then each class's size."""
         return self.dice_means.new_zeros(2, 1 + 2 * len(self.dice_classes))
 
-    def _head(self, logits: Tensor, labels: Tensor, head: int) -> tuple[Tensor, Tensor]:
+    def update(self, sums: Tensor) -> Tensor:
+        """Take in a whole step's sums, and give the Master's and the Slave's loss."""
+        self.dice_means.lerp_(sums[:, 1:].unflatten(1, (2, -1)), 1 - _DICE_MEMORY)
+        dice = 2 * self.dice_means[:, 0] / self.dice_means[:, 1].clamp(min=1e-12)
+        return sums[:, 0] + self._dice_weight * ((1 - dice) * self.dice_classes).sum(dim=1)
+
+    def subsample(self, logits: Tensor, labels: Tensor, stride: int, step: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits, upsampled bilinearly, and labels, at every `stride`-th pixel. The pixels move with `step`."""
+        height, width = labels.shape[1:]
+        rows = torch.arange(0, height, stride, device=labels.device) + step // stride % stride
+        columns = torch.arange(0, width, stride, device=labels.device) + step % stride
+        if stride > 1:
+            labels = labels.index_select(1, rows)[:, :, columns]
+        if stride > 1 or logits.shape[2:] != (height, width):
+            down = self._upsampler(logits.shape[2], height).index_select(1, rows)
+            across = self._upsampler(logits.shape[3], width).index_select(1, columns)
+            logits = down.T @ (logits @ across)
+        return logits, labels
+
+    def _upsampler(self, coarse: int, fine: int) -> Tensor:
+        """The (coarse, fine) matrix that upsamples one axis."""
+        if (coarse, fine) not in self._upsamplers:
+            matrix = F.interpolate(torch.eye(coarse)[None], fine, mode="linear", align_corners=False)[0]
+            self._upsamplers[coarse, fine] = matrix.to(self.dice_means.device)
+        return self._upsamplers[coarse, fine]
+
+    def _head_loss(
+        self, logits: Tensor, labels: Tensor, head: int, stride: int, step: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        overlap = size = torch.zeros_like(self.dice_classes)
+        if self.loss:
+            loss = self._users_loss(self.loss, *self.subsample(logits, labels, 1, step))
+            return loss, torch.cat([loss[None], overlap, size]).detach()
+        logits, labels = self.subsample(logits, labels, stride, step)
         labelled = labels != IGNORE
         weights = labelled / labelled.sum((1, 2), keepdim=True).clamp(min=1) / self.recipe.batch_size
         target = labels.clamp(min=0)
         log_p = logits.log_softmax(1)
         log_true = log_p.gather(1, target[:, None])[:, 0]
         loss = entropy = -(log_true * weights).sum()
-        overlap = size = torch.zeros_like(self.dice_classes)
-        if self.recipe.dice_weight:
-            overlap = overlap.index_add(0, target.flatten(), (log_true.exp() * weights).flatten())
-            size = size.index_add(0, target.flatten(), weights.flatten())
-            size = size + (log_p.exp() * weights[:, None]).sum((0, 2, 3))
+        if self._dice_weight:
+            overlap = self._sum_by_class(log_true.exp() * weights, target)
+            size = self._sum_by_class(weights, target) + (log_p.exp() * weights[:, None]).sum((0, 2, 3))
             mean_overlap, mean_size = self.dice_means[head]
             dice = 2 * mean_overlap / mean_size.clamp(min=1e-12)
             gain = (2 * overlap - dice * size) / mean_size.clamp(min=_SMALLEST_SHARE)
-            loss = entropy - self.recipe.dice_weight * (gain * self.dice_classes).sum()
+            loss = entropy - self._dice_weight * (gain * self.dice_classes).sum()
         return loss, torch.cat([entropy[None], overlap, size]).detach()
 
-    def update(self, tally: Tensor) -> dict[str, float]:
-        """Take in a whole step's tally, and give its losses."""
-        self.dice_means.lerp_(tally[:, 1:].unflatten(1, (2, -1)), 1 - _DICE_MEMORY)
-        dice = 2 * self.dice_means[:, 0] / self.dice_means[:, 1].clamp(min=1e-12)
-        master, slave = (tally[:, 0] + self.recipe.dice_weight * ((1 - dice) @ self.dice_classes)).tolist()
-        if not self.model.spec.has_slave:
-            return {"loss": master, "master_loss": master}
-        return {"loss": master + self.recipe.slave_weight * slave, "master_loss": master, "slave_loss": slave}
+    def _sum_by_class(self, values: Tensor, target: Tensor) -> Tensor:
+        """(B, H, W) -> (C,). Row by row first, since a GPU is slow when all its threads add to a few sums."""
+        rows = values.new_zeros(*values.shape[:2], len(self.dice_classes))
+        return rows.scatter_add(2, target, values).sum((0, 1))
 
-
-def start_at_shares(scorer: nn.Conv2d, shares: NDArray[np.float64]) -> None:
-    """Have an untrained `scorer` answer with the classes' shares of all pixels.
-
-    From even odds, the first hundreds of steps would go to learning that a rare class is rare.
-    """
-    scorer.bias = nn.Parameter(torch.from_numpy(shares).float().clamp(min=_RAREST_START).log())
-
-
-def on_lattice(logits: Tensor, labels: Tensor, stride: int, step: int) -> tuple[Tensor, Tensor]:
-    """Logits, upsampled bilinearly, and labels, at every `stride`-th pixel. The lattice moves with `step`."""
-    top, left = step // stride % stride, step % stride
-    if logits.shape[2:] == labels.shape[1:]:
-        return logits[:, :, top::stride, left::stride], labels[:, top::stride, left::stride]
-    down = _bilinear(logits.shape[2], labels.shape[1], logits.device)[:, top::stride]
-    across = _bilinear(logits.shape[3], labels.shape[2], logits.device)[:, left::stride]
-    return down.T @ (logits @ across), labels[:, top::stride, left::stride]
-
-
-@lru_cache(maxsize=16)
-def _bilinear(coarse: int, fine: int, device: torch.device) -> Tensor:
-    """The (coarse, fine) matrix that upsamples one axis."""
-    return F.interpolate(torch.eye(coarse)[None], fine, mode="linear", align_corners=False)[0].to(device)
+    def _users_loss(self, loss: Loss, logits: Tensor, labels: Tensor) -> Tensor:
+        mean = loss(logits, labels)
+        if not isinstance(mean, Tensor) or mean.numel() != 1 or not mean.requires_grad:
+            raise SettingsError("loss must give one number with a gradient: the mean over the batch.")
+        return mean.reshape(()) * len(labels) / self.recipe.batch_size

@@ -7,37 +7,38 @@ from typing import Any
 import torch
 
 from msnet import store
-from msnet.classes import ClassTable, fold
+from msnet.classes import ClassTable
 from msnet.data import Sample
 from msnet.errors import SettingsError
 from msnet.models import (
     DEFAULT_MODEL,
-    PaperSpec,
     SegmentationModel,
     Spec,
     build_model,
     change_spec,
     find_spec,
+    for_thin_classes,
 )
 from msnet.preprocessing import Preprocessing
 from msnet.progress import note
 from msnet.settings import Settings
 from msnet.store import RunConfig
-from msnet.training.recipe import PAPER_SIZE
-from msnet.training.survey import CPU_SIZE, GPU_SIZE, Survey, choose_scaling, value_range
+from msnet.training.plan import RECIPES
+from msnet.training.plan.earlier_run import carry_over
+from msnet.training.plan.survey import Survey, choose_scaling, value_range
 
 LINK_SETTINGS = ("forward_span", "backward_span", "link", "link_gradient")  # fields of either family's spec
 _FINE_BELOW = 4.0  # pixels: classes thinner than this get the Master's full-resolution stage
-_FINE_WIDTH = 32
 
 
 def requested_spec(settings: Settings, base: Spec | None = None) -> Spec:
     """The architecture that the settings name, or with no name, `base` with their changes."""
     if {"bands", "rgb_bands"} & (settings.architecture or {}).keys():
         raise SettingsError("The bands follow from the images. Name the Slave's three with --rgb-bands.")
-    changes = (settings.architecture or {}) | {
-        key: value for key, value in settings.given().items() if key in ("backbone", *LINK_SETTINGS)
-    }
+    changes = dict(settings.architecture or {})
+    for name, value in settings.given().items():
+        if name in ("backbone", "slave", *LINK_SETTINGS):
+            changes[name] = value
     if base is None or settings.model:
         return find_spec(settings.model or DEFAULT_MODEL, **changes)
     return change_spec(base, **changes)
@@ -57,29 +58,31 @@ def starting_point(
     bands = max(sample.bands for sample in samples)  # grey images may stand among colour ones
     if earlier and earlier[1].preprocessing.scaling == "tile":
         settings = dataclasses.replace(settings, scaling=settings.scaling or "tile")
-    scaling: Any = choose_scaling(
-        found, settings, PAPER_SIZE if isinstance(spec, PaperSpec) else CPU_SIZE if on_cpu else GPU_SIZE
-    )
+    scaling = choose_scaling(found, settings, RECIPES[spec.recipe].usual_size(on_cpu=on_cpu))
     if earlier:
         _require_same_model(settings, spec, bands, str(init))
     else:
         spec = change_spec(spec, **_band_fields(bands, settings))
         thin = found.thinnest * scaling["size"] / scaling["span"] < _FINE_BELOW and len(classes) <= 8
-        if thin and not isinstance(spec, PaperSpec) and "fine_width" not in (settings.architecture or {}):
-            spec = change_spec(spec, fine_width=_FINE_WIDTH)
+        if thin and "fine_width" not in (settings.architecture or {}):
+            spec = for_thin_classes(spec)
 
     torch.manual_seed(settings.seed or 0)
     model = build_model(spec, len(classes), pretrained=settings.pretrained is not False and not earlier)
     if earlier:
-        _carry_over(earlier[0], earlier[1].classes, model, classes)
-    # Bands that no pretrained weight has seen are standardised like the average colour.
-    mean, std = ([sum(rgb) / 3] * spec.bands for rgb in (model.mean, model.std))
-    for colour, band in enumerate(spec.rgb_bands):
+        carry_over(earlier[0], earlier[1].classes, model, classes)
+    mean, std = standardisation(model)
+    preprocessing = Preprocessing(bands, mean=mean, std=std, **value_range(samples, bands), **scaling)
+    return model, RunConfig(spec, classes, preprocessing)
+
+
+def standardisation(model: SegmentationModel) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Each band's mean and deviation. Bands that no pretrained weight has seen get the average colour's."""
+    mean = [sum(model.mean) / 3] * model.spec.bands
+    std = [sum(model.std) / 3] * model.spec.bands
+    for colour, band in enumerate(model.spec.rgb_bands):
         mean[band], std[band] = model.mean[colour], model.std[colour]
-    values: Any = value_range(samples, bands)
-    return model, RunConfig(
-        spec, classes, Preprocessing(bands, mean=tuple(mean), std=tuple(std), **values, **scaling)
-    )
+    return tuple(mean), tuple(std)
 
 
 def _band_fields(bands: int, settings: Settings) -> dict[str, Any]:
@@ -103,10 +106,8 @@ def _require_same_model(settings: Settings, spec: Spec, bands: int, init: str) -
         )
     wanted, actual = dataclasses.asdict(requested_spec(settings, spec)), dataclasses.asdict(spec)
     # These follow from the data unless they are given, and the backbone may be left unsaid.
-    unsaid = {"bands", "rgb_bands", "fine_width", "backbone"} - {
-        *(settings.architecture or {}),
-        *settings.given(),
-    }
+    unsaid = {"bands", "rgb_bands", "fine_width", "backbone"}
+    unsaid -= {*(settings.architecture or {}), *settings.given()}
     if settings.rgb_bands:
         wanted["rgb_bands"] = tuple(band - 1 for band in settings.rgb_bands)
     for key, value in wanted.items():
@@ -115,23 +116,3 @@ def _require_same_model(settings: Settings, spec: Spec, bands: int, init: str) -
                 f"--init takes the architecture of {init}, whose {key} is {actual.get(key)}, not {value}. "
                 "Leave out the model's options, or --init."
             )
-
-
-@torch.no_grad()
-def _carry_over(
-    old: SegmentationModel, old_classes: ClassTable, new: SegmentationModel, classes: ClassTable
-) -> None:
-    """Copy all weights. The class layers keep the rows of classes with the same name; the others start anew."""
-    rows = {fold(name): row for row, name in enumerate(old_classes.names)}
-    matches = {row: rows[key] for row, name in enumerate(classes.names) if (key := fold(name)) in rows}
-    for before, after in zip(old.class_layers(), new.class_layers(), strict=True):
-        for name, fresh in after.named_parameters():
-            source = getattr(before, name).unflatten(0, (len(old_classes), -1))
-            fresh.unflatten(0, (len(classes), -1))[list(matches)] = source[list(matches.values())]
-            setattr(before, name, fresh)
-    new.load_state_dict(old.state_dict())
-    fresh_names = [name for row, name in enumerate(classes.names) if row not in matches]
-    note(
-        f"Starting from an earlier run: {len(matches)} of {len(classes)} classes match by name."
-        + (f" New: {', '.join(fresh_names[:10])}{', ...' * (len(fresh_names) > 10)}." if fresh_names else "")
-    )

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from msnet.errors import SettingsError
-from msnet.models import MODELS, PaperSpec
+from msnet.models import PAPER_MODELS, Spec
 from msnet.settings import overlay
-from msnet.training.request import make_request
-from msnet.training.start import requested_spec
-
-PAPER_MODELS = tuple(name for name, spec in MODELS.items() if isinstance(spec, PaperSpec))
+from msnet.training.plan.request import make_request
+from msnet.training.plan.start import requested_spec
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,9 @@ def plan_rows(
     common: Mapping[str, Any], models: Sequence[str], named: Mapping[str, Any], *, controls: bool
 ) -> list[Row]:
     """The first row is the baseline. Controls are for the last row that has backward links."""
-    asked = {name: {"model": name} for name in models or (() if named else PAPER_MODELS)} | dict(named)
+    if not models and not named:
+        models = PAPER_MODELS
+    asked = {name: {"model": name} for name in models} | dict(named)
     rows, pair = [], None
     for name, own in asked.items():
         # Names go into folders, Markdown and spreadsheets as they are.
@@ -40,24 +40,19 @@ def plan_rows(
         if "seed" in rows[-1].options:
             raise SettingsError("An ablation sets the seeds itself. Give their number with --seeds.")
         if spec.backward_span and spec.has_slave:
-            pair = rows[-1], isinstance(spec, PaperSpec)
+            pair = rows[-1], spec
     return rows + (_controls(*pair) if controls and pair else [])
 
 
-def _controls(pair: Row, paper: bool) -> list[Row]:
+def _controls(pair: Row, spec: Spec) -> list[Row]:
     """What tells feedback from capacity: a pair has twice the weights, and takes twice the time."""
-
-    def changed(**architecture: Any) -> dict[str, Any]:
-        unlinked = {key: value for key, value in pair.options.items() if key != "link"}
-        return overlay(unlinked, {"backward_span": 0, "architecture": architecture})
-
-    if not paper:
-        return [
-            Row(f"{pair.name}: links cut", changed()),
-            Row(f"{pair.name}: Slave alone", changed(slave_only=True)),
-        ]
-    return [
-        Row(f"{pair.name}: single net, equal time", changed(), time_of=pair.name),
-        Row(f"{pair.name}: links cut, twins averaged", changed(average_twins=True)),
-        Row(f"{pair.name}: Slave alone", pair.options, slave=True),
-    ]
+    unlinked = {key: value for key, value in pair.options.items() if key != "link"}
+    rows = []
+    for control in spec.controls:
+        name = f"{pair.name}: {control.title}"
+        if control.changes is None:
+            rows.append(Row(name, pair.options, slave=True))
+        else:
+            options = overlay(unlinked, {"backward_span": 0, "architecture": control.changes})
+            rows.append(Row(name, options, time_of=pair.name if control.equal_time else None))
+    return rows

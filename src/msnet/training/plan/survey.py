@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,6 @@ from msnet.images import Window, windows
 from msnet.preprocessing import Preprocessing
 from msnet.settings import Settings
 
-CPU_SIZE, GPU_SIZE = 512, 768  # the usual long side of an image or a tile
 _SURVEYED_IMAGES = 24
 _SURVEYED_SIDE = 4096
 _CAMERA_ASPECTS = np.array([5 / 4, 4 / 3, 3 / 2, 16 / 10, 16 / 9, 2])
@@ -55,13 +55,22 @@ def survey(samples: Sequence[Sample], classes: ClassTable) -> Survey:
 
 
 def class_widths(labels: NDArray[np.int16], num_classes: int) -> dict[int, float]:
-    """Each class's width as twice its area over its outline: exact for a strip, half the side of a square."""
+    """Each class's width as twice its area over its outline: exact for a strip, half the side of a square.
+
+    Where most pixels have no label, a class that mostly borders on those was marked with strokes. Their
+    width is the brush's, so it has none.
+    """
     labels = labels + 1  # ignored pixels count as class 0, and are dropped below
     area = np.bincount(labels.ravel(), minlength=num_classes + 1)
     outline = np.zeros_like(area)
+    between_classes = np.zeros_like(area)
     for first, second in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
         edge = first != second
-        outline += np.bincount(np.concatenate([first[edge], second[edge]]), minlength=num_classes + 1)
+        sides = np.stack([first[edge], second[edge]])
+        outline += np.bincount(sides.ravel(), minlength=num_classes + 1)
+        between_classes += np.bincount(sides[:, sides.all(axis=0)].ravel(), minlength=num_classes + 1)
+    if 2 * area[0] > labels.size:
+        outline[2 * between_classes < outline] = 0
     return {int(index): 2 * area[index + 1] / outline[index + 1] for index in np.flatnonzero(outline[1:])}
 
 
@@ -76,7 +85,7 @@ def _representatives(samples: Sequence[Sample]) -> list[Sample]:
     return chosen
 
 
-def choose_scaling(found: Survey, settings: Settings, usual_size: int) -> dict[str, object]:
+def choose_scaling(found: Survey, settings: Settings, usual_size: int) -> dict[str, Any]:
     """`scaling`, `size` and `span` of the preprocessing: the coarsest that keeps the thinnest class."""
     native = max(found.long_side, _SMALLEST_SIZE)
     fitted = min(native, max(usual_size, round(_THINNEST_KEPT / found.thinnest_share)))
@@ -94,7 +103,7 @@ def choose_scaling(found: Survey, settings: Settings, usual_size: int) -> dict[s
     return {"scaling": "tile", "size": size, "span": max(1, round(size / scale))}
 
 
-def value_range(samples: Sequence[Sample], bands: int) -> dict[str, object]:
+def value_range(samples: Sequence[Sample], bands: int) -> dict[str, Any]:
     """`dtype`, `low` and `high` of the preprocessing: 8-bit images as they are, others by their real range."""
     dtype = np.result_type(*{sample.dtype for sample in samples})
     if dtype == np.uint8:
@@ -129,3 +138,10 @@ def scale_of(sample: Sample, preprocessing: Preprocessing) -> float:
     """The factor by which the model sees `sample` resized."""
     span = max(sample.height, sample.width) if preprocessing.scaling == "fit" else preprocessing.span
     return preprocessing.size / span
+
+
+def tiles_in(sample: Sample, preprocessing: Preprocessing) -> float:
+    """How many tiles would cover `sample`. A fitted image is one."""
+    return max(
+        1.0, sample.height * sample.width * scale_of(sample, preprocessing) ** 2 / preprocessing.size**2
+    )

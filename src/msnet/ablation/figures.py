@@ -8,9 +8,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from msnet import render
-from msnet.ablation.tables import Results
+from msnet.ablation.comparison import Results
 from msnet.data import Sample, read_labels, read_pixels
-from msnet.files import replacing
 from msnet.images import Window
 from msnet.inference import Segmenter
 
@@ -31,8 +30,7 @@ def write_plot(path: Path, results: Results) -> None:
     axes.set_yticks(range(len(results)), list(results))
     axes.set(xlabel="mean IU, % (a dot per seed; the bar is their mean)", ylim=(len(results) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=130)
+    figure.savefig(path, dpi=130)
 
 
 def write_predictions(
@@ -63,5 +61,4 @@ def write_predictions(
         for cell, pixels in zip(cells, pictures, strict=True):
             cell.imshow(pixels, interpolation="nearest")
             cell.set_axis_off()
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+    figure.savefig(path, dpi=110)

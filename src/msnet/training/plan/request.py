@@ -11,11 +11,11 @@ import numpy as np
 from msnet.data import DataOptions
 from msnet.errors import SettingsError
 from msnet.schema import field_names, parse, require_known
-from msnet.settings import BUDGETS, Settings, overlay, read_settings_file
+from msnet.settings import BUDGETS, Settings, overlay, read_settings_file, require_shallow
 
 
 @dataclass(frozen=True)
-class Request:
+class TrainingRequest:
     data: Path
     out: Path
     val: Path | None
@@ -25,25 +25,33 @@ class Request:
 
     def values(self) -> dict[str, Any]:
         """What was asked for, as plain JSON that `make_request` takes back from any working directory."""
-        values: dict[str, Any] = (
-            self.settings.given() | vars(self.options) | {"val": self.val, "init": self.init}
-        )
+        values: dict[str, Any] = self.settings.given() | given_options(self.options)
+        values |= {"val": self.val, "init": self.init}
         for key in ("val", "classes", "init"):
-            if values[key] and Path(values[key]).exists():
+            if values.get(key) and Path(values[key]).exists():
                 values[key] = Path(values[key]).resolve()
         return json.loads(json.dumps(overlay({}, values), default=str))
 
 
+def given_options(options: DataOptions) -> dict[str, Any]:
+    """Those that are set. A switch that is off was not given, and must not win over a settings file."""
+    return {name: value for name, value in vars(options).items() if value}
+
+
 def make_request(
     data: str | Path, out: str | Path, config: str | Path | None, given: Mapping[str, Any]
-) -> Request:
+) -> TrainingRequest:
     """What is `given` wins over the TOML file `config`."""
     known = [*field_names(Settings), *field_names(DataOptions), "val", "init"]
     values = read_settings_file(Path(config)) if config else {}
     require_known(values, known, str(config))
     require_known(given, known, "the options")
-    # A numpy scalar becomes the plain number.
-    values = overlay(values, {key: v.item() if isinstance(v, np.generic) else v for key, v in given.items()})
+    require_shallow(given, "the options")
+    plain = dict(given)
+    for key, value in given.items():
+        if isinstance(value, np.generic | np.ndarray):
+            plain[key] = value.tolist()
+    values = overlay(values, plain)
     for key in ("ignore", "keep"):
         if isinstance(values.get(key), int | str):
             values[key] = (values[key],)
@@ -57,7 +65,7 @@ def make_request(
     if settings.scale and settings.scaling == "fit":
         raise SettingsError("--scale is for --scaling tile. With --scaling fit, set --size.")
     val, init = values.get("val"), values.get("init")
-    return Request(
+    return TrainingRequest(
         Path(data).expanduser(),
         Path(out).expanduser(),
         None if val is None else Path(str(val)).expanduser(),

@@ -1,0 +1,1 @@
+"""What lies around the trainer: the budget, checkpoints, the log and the report."""

@@ -1,0 +1,1 @@
+"""What the model sees: images, augmented views of them, and batches of crops."""

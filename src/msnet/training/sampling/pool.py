@@ -1,0 +1,144 @@
+"""Batches cut from a pool of recent views, each kept with what the frozen Slave made of it.
+
+On a CPU the Slave costs several times what the Master does, so one look serves many crops. Each slot of the
+batch has its own queue of views.
+"""
+
+import contextlib
+import copy
+import functools
+import math
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from msnet.files import replacing
+from msnet.models import Context, SegmentationModel, use_cpu_kernels
+from msnet.training.sampling.batches import STEPS_AHEAD, Batch, Batches
+from msnet.training.sampling.placement import Anchors, find_anchors, place
+from msnet.training.sampling.views import Views, to_device
+
+_PICK, _CROP = 3, 4  # streams of random numbers
+_POOL_BYTES = 1400 << 20  # in the host's memory
+_GPU_SHARE = 0.2  # of a GPU's memory
+_ROOM_FOR_CHECKPOINTS = 4 << 30
+_HOST = torch.device("cpu")
+
+
+class _Pooled(NamedTuple):
+    pixels: Tensor  # (channels, H, W)
+    labels: Tensor  # (H, W)
+    context: Context  # each (channels, h, w)
+    anchors: Anchors | None
+
+
+class PooledBatches(Batches):
+    """With `scratch`, a CPU also writes each context there, so that a resumed run need not compute it again."""
+
+    def __init__(
+        self,
+        views: Views,
+        model: SegmentationModel,
+        slots: list[int],
+        device: torch.device,
+        dtype: torch.dtype,
+        scratch: Path | None,
+    ) -> None:
+        super().__init__(views, model, slots, device, dtype)
+        self._model = model
+        self._scratch = scratch if device.type == "cpu" else None
+        room: float = _POOL_BYTES
+        if device.type == "cuda":
+            room = _GPU_SHARE * torch.cuda.get_device_properties(device).total_memory
+        values = model.spec.bands + 1 + sum(each.channels / each.stride**2 for each in model.context_shapes)
+        view_bytes = 2 * values * math.prod(views.largest)
+        self._queue_length = max(1, int(room / view_bytes / self.recipe.batch_size))
+        self._pool: dict[int, _Pooled] = {}
+
+    @functools.cached_property
+    def frozen(self) -> SegmentationModel:
+        """A quick copy to look with. It is made at the first step, when a checkpoint's weights are in place."""
+        model = copy.deepcopy(self._model).eval().to(self.dtype)
+        if self.device.type == "cpu":
+            use_cpu_kernels(model)
+        return model
+
+    def batch(self, step: int) -> Batch:
+        self._forget_before(self._live(step).start * self.recipe.batch_size)
+        for later in range(step, step + STEPS_AHEAD):
+            self.views.load_ahead(number for number in self.view_numbers(later) if number not in self._pool)
+        crops, draws = [], []
+        for number, slot in zip(self.view_numbers(step), self.slots, strict=True):
+            if number not in self._pool:
+                self._pool[number] = self._pooled(number)
+            rng = np.random.default_rng([self.recipe.seed, _CROP, step, slot])
+            crops.append(self._crop(self._pool[number], rng))
+            draws.append(rng.random(self.dropout_channels))
+        pixels, labels, *context = map(list, zip(*crops, strict=True))
+        return Batch(
+            self.stacked(pixels),
+            torch.stack(labels).long(),
+            [self.stacked(maps) for maps in context],
+            self.dropout(np.stack(draws)),
+        )
+
+    def view_numbers(self, step: int) -> list[int]:
+        live, batch_size = self._live(step), self.recipe.batch_size
+        draws = np.random.default_rng([self.recipe.seed, _PICK, step]).random(batch_size)
+        # Leaning to the newer views evens out the use that the older ones have already had.
+        places = (draws ** (2 / 3) * len(live)).astype(int)
+        return [live[places[slot]] * batch_size + slot for slot in self.slots]
+
+    def _live(self, step: int) -> range:
+        """The places of a slot's queue that are in the pool."""
+        made = self.recipe.views_made(step)
+        return range(max(0, made - self._queue_length), made)
+
+    def _forget_before(self, oldest: int) -> None:
+        for number in [number for number in self._pool if number < oldest]:
+            del self._pool[number]
+            if self._scratch:
+                (self._scratch / f"context-{number}.safetensors").unlink(missing_ok=True)
+
+    def _pooled(self, number: int) -> _Pooled:
+        view = self.views.view(number, _HOST)  # where its labels can be searched without a wait
+        anchors = find_anchors(view.labels.numpy(), view.rng) if self.recipe.rare_share else None
+        pixels = to_device(view.pixels, self.device)
+        return _Pooled(pixels, to_device(view.labels, self.device), self._look(number, pixels), anchors)
+
+    @torch.no_grad()
+    def _look(self, number: int, pixels: Tensor) -> Context:
+        path = self._scratch and self._scratch / f"context-{number}.safetensors"
+        if path:
+            with contextlib.suppress(OSError, SafetensorError):
+                stored = load(path.read_bytes())
+                return [stored[str(index)].permute(2, 0, 1) for index in range(len(stored))]
+        stored = {}
+        for index, features in enumerate(self.frozen.look(pixels[None].to(self.dtype))):
+            stored[str(index)] = features[0].permute(1, 2, 0).half().contiguous()
+        if path and shutil.disk_usage(path.parent).free > _ROOM_FOR_CHECKPOINTS:
+            with contextlib.suppress(OSError), replacing(path, durable=False) as scratch:
+                scratch.write_bytes(save(stored))
+        return [features.permute(2, 0, 1) for features in stored.values()]
+
+    def _crop(self, view: _Pooled, rng: np.random.Generator) -> list[Tensor]:
+        """The pixels, the labels and each map of the context, cut along the Slave's coarsest grid."""
+        height, width = self.recipe.crop_shape
+        grid = self.frozen.multiple
+        anchors = view.anchors if rng.random() < self.recipe.rare_share else None
+        rows, columns = view.labels.shape
+        top, left = place((height, width), (rows, columns), anchors, self.views.rarity, rng)
+        top, left = round(top / grid) * grid, round(left / grid) * grid
+        parts = []
+        for whole in (view.pixels, view.labels, *view.context):
+            stride = columns // whole.shape[-1]
+            down = slice(top // stride, (top + height) // stride)
+            across = slice(left // stride, (left + width) // stride)
+            parts.append(whole[..., down, across])
+        return parts
