@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 IGNORE = -1
+MAX_CLASSES = 4096
+LARGEST_PNG_VALUE = 65535
 _JOINERS = "\u200c\u200d"  # of no width, but part of the spelling in Persian, Indic scripts and emoji
 
 Colour = tuple[int, int, int]

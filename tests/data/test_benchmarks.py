@@ -78,7 +78,7 @@ def test_the_real_lists_give_736_validation_images(tmp_path, shared_data):
         save(tmp_path / name, "")
     save(tmp_path / "VOC/ImageSets/Segmentation/val.txt", "\n".join(val))
     save(tmp_path / "sbd/train.txt", "\n".join(train))
-    _, layout = find_layout(tmp_path, DataOptions(), needs_classes=True)
+    _, layout = find_layout(tmp_path, DataOptions(), None)
     assert {pair.image.stem for pair in layout.pairs if pair.split == "val"} == held
     assert {pair.image.stem for pair in layout.pairs if pair.split == "train"} == set(train)
 

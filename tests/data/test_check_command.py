@@ -96,3 +96,20 @@ def test_the_sheet_shows_the_classes_and_replaces_nothing(tmp_path, capsys):
     content = mask.read_bytes()
     assert check(capsys, tmp_path / "data", "--sheet", mask)[0] == 1
     assert mask.read_bytes() == content
+    assert check(capsys, tmp_path / "data", "--sheet", mask, "--overwrite")[0] == 1
+    assert mask.read_bytes() == content
+
+
+def test_only_an_unchanged_table_is_written_again(tmp_path, capsys):
+    command = folder(tmp_path / "data", valued(0, 1)), "--write-classes", tmp_path / "table.csv"
+    assert [check(capsys, *command)[0] for _ in range(2)] == [0, 0]
+    save(tmp_path / "table.csv", "edited")
+    assert (check(capsys, *command)[0], (tmp_path / "table.csv").read_text()) == (1, "edited")
+    assert check(capsys, *command, "--overwrite")[0] == 0
+    assert "class 1" in (tmp_path / "table.csv").read_text()
+
+
+def test_unused_files_share_one_line(tmp_path, capsys):
+    notes = [str(save(folder(tmp_path, valued(0, 1)) / f"notes/{n}.doc", "")) for n in range(5)]
+    assert check(capsys, tmp_path)[1].count("Not used (5)") == 1
+    assert [group["items"] for group in json.loads(check(capsys, tmp_path, "--json")[1])["unused"]] == [notes]

@@ -103,7 +103,10 @@ def test_white_is_not_ignored_beside_ids_that_no_mask_holds(tmp_path):
 
 def test_a_model_that_ignores_white_says_so(tmp_path):
     table = read(folder(tmp_path / "a", valued(0, 1, 255))).classes
-    assert "only 0 and 255" in read(folder(tmp_path / "b", valued(0, 255)), table).decisions[0]
+    second = folder(tmp_path / "b", valued(0, 255))
+    assert "only 0 and 255" in faults(look(second, table))[0].message
+    assert (labels_of(read(second, table, keep=(255,)))[0] == rows(0, 2)).all()
+    assert (labels_of(read(second, table, ignore=(255,)))[0] == -rows(0, 2).astype(int)).all()
 
 
 @pytest.mark.parametrize("text", ["value\n0\n1", "0,0,0,0\n1,255,0,0", "Wert;Farbe\n0;#000000\n1;#ff0000"])
@@ -127,4 +130,8 @@ def test_binary_masks_in_folders_that_may_be_classes(tmp_path, layout, names, to
     for name in names:
         images, masks = (layout.format(kind=kind, name=name) for kind in ("images", "masks"))
         pairs(tmp_path, f"{images}/{name}{{}}.jpg", f"{masks}/{name}{{}}.png")
-    assert ("folders are not classes" in {problem.kind for problem in look(tmp_path).problems}) == told
+    dataset = read(tmp_path)
+    assert dataset.classes.values == [0, 255]
+    assert any("--mask-names classes" in line for line in dataset.decisions) == told
+    if told:
+        assert read(tmp_path, mask_names="classes").classes.names == ["background", "cat", "dog"]

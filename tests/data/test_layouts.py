@@ -192,12 +192,13 @@ def test_photo_and_mask_line_up_after_exif(tmp_path):
     (tmp_path / "images/0.png").unlink()
     exif = Image.Exif()
     exif[274] = 6
-    save(tmp_path / "images/0.jpg", np.rot90(rows(0, 2) * 255).copy(), exif=exif, quality=100)
+    save(tmp_path / "images/0.jpg", np.rot90(rows(0, 2) * 150 + 40).copy(), exif=exif, quality=100)
     dataset = read(tmp_path)
     sample = dataset.split("all")[0]
     assert ((read_pixels(sample).pixels[..., 0] > 128) == read_labels(sample, dataset.classes)).all()
     save(tmp_path / "masks/0.png", np.rot90(rows(0, 2)).copy())
-    assert "EXIF" in faults(look(tmp_path))[0].message
+    dataset = read(tmp_path)
+    assert (read_labels(dataset.split("all")[0], dataset.classes) == rows(0, 2)).all()
 
 
 def test_images_of_other_depths_do_not_mix(tmp_path):

@@ -40,7 +40,7 @@ class DataFlags:
     """Width in pixels of LabelMe's lines and points (default 10)."""
 
     class_attribute: str | None = None
-    """Which of VIA's region attributes is the class."""
+    """The attribute or column of the shapes that holds the class."""
 
     mask_names: Literal["classes", "one-class"] | None = None
     """Whether binary masks such as masks/cat/x.png and x-dog.png are a class for each name, or all one."""
@@ -60,7 +60,8 @@ class DataFlags:
         def typed(texts: tuple[str, ...]) -> tuple[int | str, ...]:
             return tuple(int(text) if text.removeprefix("-").isdecimal() else text for text in texts)
 
-        return replace(DataOptions(**vars(self)), ignore=typed(self.ignore), keep=typed(self.keep))
+        given = {name: value for name, value in vars(self).items() if value is not False}
+        return replace(DataOptions(**given), ignore=typed(self.ignore), keep=typed(self.keep))
 
 
 NO_FLAGS = DataFlags()

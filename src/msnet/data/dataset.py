@@ -6,20 +6,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from msnet.classes import IGNORE, ClassTable, Key, Reading
-from msnet.data.checks import samples as checks
+from msnet.classes import IGNORE, ClassTable, Reading
+from msnet.data.checks.pairs import check_pairs
+from msnet.data.checks.samples import check_samples, separate_splits
 from msnet.data.classes.class_files import ClassList, ClassRow, read_class_file
-from msnet.data.classes.encoding import palettes_mean_colours, tally
-from msnet.data.classes.instances import require_classes_not_instances
-from msnet.data.classes.known import reading_for, reads_colours
-from msnet.data.classes.soft_edges import sharpen
-from msnet.data.classes.table import MAX_CLASSES, build_table
+from msnet.data.classes.settle import new_table, reading_by_table
 from msnet.data.discovery.names import split_named
 from msnet.data.labels import rows_of
-from msnet.data.layout import Layout, Pair, find_layout
+from msnet.data.layout import find_layout
 from msnet.data.options import DataOptions
-from msnet.data.problems import Findings, Problem, format_problems
-from msnet.data.reading.scan import Facts, in_threads, survey
+from msnet.data.problems import Problem, format_problems, format_unused
+from msnet.data.reading.pairs import PairScan
+from msnet.data.reading.scan import Facts
 from msnet.data.sample import Sample, block_of
 from msnet.errors import DataError
 from msnet.images import Window
@@ -66,7 +64,7 @@ def open_dataset(
     without splits is always read whole.
     """
     dataset = inspect_dataset(path, options, classes=classes, splits=splits)
-    for line in dataset.decisions:
+    for line in dataset.decisions + format_unused(dataset.unused):
         note(line)
     if warnings := [problem for problem in dataset.problems if not problem.fatal]:
         note(format_problems(warnings, limit=2))
@@ -84,93 +82,62 @@ def inspect_dataset(
 ) -> Dataset:
     """As `open_dataset`, but silent, and with fatal problems in the result. It never writes a file."""
     given = read_class_file(Path(options.classes)) if options.classes else None
-    root, layout = find_layout(Path(path), options, needs_classes=given is None and classes is None)
+    root, layout = find_layout(Path(path), options, _class_names(given, classes))
     findings = layout.findings
     counts = Counter(pair.split or "all" for pair in layout.pairs)
     found = {name: counts[name] for name in SPLITS if name in counts}
-    wanted = set(found) if splits is None or "all" in (*splits, *found) else set(map(split_named, splits))
-    if found and not wanted & set(found):
-        raise _no_such_split(root, ", ".join(splits or ()), found)
-    width = options.line_width or (classes.reading if classes else Reading).line_width
+    wanted = _wanted_splits(root, found, splits)
+
     # Pictures in the other splits are looked at too, but not their labels: training must not see them.
     pairs = [pair for pair in layout.pairs if (pair.split or "all") in wanted or "train" in wanted]
+    line_width = options.line_width or (classes.reading if classes else Reading).line_width
+    scanned = PairScan(pairs, wanted, options, line_width, findings).by_split()
+    groups = {name: scanned.get(name, []) for name in found}
+    separate_splits(groups, findings)
+    groups = {name: group for name, group in groups.items() if name in wanted and group}
+    facts = [fact for group in groups.values() for fact in group]
+    check_pairs(facts, options, findings)
 
-    def look(pair: Pair) -> Facts | Problem:
-        return survey(pair.image, pair.labels if (pair.split or "all") in wanted else None, width)
-
-    facts: dict[str, list[Facts]] = {name: [] for name in found}
-    for pair, result in zip(pairs, in_threads("Checking", look, pairs), strict=True):
-        if isinstance(result, Facts):
-            facts[pair.split or "all"].append(result)
-            for reason, shape in result.unused:
-                findings.leave(reason, shape)
-        elif (pair.split or "all") in wanted:
-            findings.problems.append(result)
-    checks.separate_splits(facts, findings)
-    facts = {name: group for name, group in facts.items() if name in wanted and group}
+    dataset = Dataset(root, layout.name, _NO_CLASSES, {}, findings.decisions, findings.problems, found)
+    dataset = replace(dataset, unused=findings.unused)
+    table, reading = classes or _NO_CLASSES, None
+    lines: tuple[ClassRow, ...] = ()
     try:
-        table, reading, lines = _settle_classes(facts, given, layout, classes, options, findings)
+        if facts and classes:
+            reading = reading_by_table(classes, facts, given or layout.classes, options, findings)
+        elif facts:
+            table, lines = new_table(groups, given, layout.classes, options, findings)
     except DataError as error:
         findings.fail("unusable masks", root, str(error))
-        return Dataset(root, layout.name, _NO_CLASSES, {}, findings.decisions, findings.problems, found)
-    samples = {name: tuple(_sample(f, root, table, reading) for f in group) for name, group in facts.items()}
-    checks.check_samples(root, samples, table, findings, own_table=classes is None)
-    return Dataset(
-        root,
-        layout.name,
-        table,
-        samples,
-        findings.decisions,
-        findings.problems,
-        found,
-        lines,
-        findings.unused,
-    )
+        return dataset
+
+    samples = {}
+    for name, group in groups.items():
+        samples[name] = tuple(_sample(fact, root, table, reading) for fact in group)
+    check_samples(root, samples, table, options, findings, own_table=classes is None)
+    return replace(dataset, classes=table, splits=samples, lines=lines)
+
+
+def _class_names(given: ClassList | None, classes: ClassTable | None) -> list[str] | None:
+    if given:
+        return [entry.drawn_as or entry.name for entry in given.entries]
+    if classes:
+        return [key for key in classes.reading.rows if isinstance(key, str)]
+    return None
+
+
+def _wanted_splits(root: Path, found: Collection[str], asked: Collection[str] | None) -> set[str]:
+    if asked is None or "all" in asked or "all" in found:
+        return set(found)
+    wanted = set(map(split_named, asked))
+    if found and wanted.isdisjoint(found):
+        raise _no_such_split(root, ", ".join(asked), found)
+    return wanted
 
 
 def _no_such_split(root: Path, name: str, splits: Collection[str]) -> DataError:
     there = "It has no splits, only 'all'." if "all" in splits else f"It has: {', '.join(splits)}, and all."
     return DataError(f"{root} has no split {name!r}. {there}")
-
-
-def _settle_classes(
-    splits: dict[str, list[Facts]],
-    given: ClassList | None,
-    layout: Layout,
-    classes: ClassTable | None,
-    options: DataOptions,
-    findings: Findings,
-) -> tuple[ClassTable, Reading | None, tuple[ClassRow, ...]]:
-    """The class table, with this folder's own way into a model's table, or the lines of a new one."""
-    facts = [fact for group in splits.values() for fact in group]
-    if not facts:
-        return classes or _NO_CLASSES, None, ()
-    declared = given or layout.classes
-    entries = declared.entries if declared else ()
-    values = [entry.value for entry in entries if entry.value is not None]
-    keys: list[Key] = [*values, *(e.colour for e in entries if e.colour)]
-    keys += [token for token in options.keep if isinstance(token, int)]
-    if classes:
-        total = tally(facts, reads_colours(classes, facts, values))
-        sharpen(total, keys or [k for k in classes.reading.rows if isinstance(k, int | tuple)], findings)
-        return classes, reading_for(classes, total, declared, options, findings), ()
-    positions = values or range(sum(entry.colour is None for entry in entries))
-    total = tally(facts, palettes_mean_colours(facts, positions))
-    if total.by_colour and any(census.kind == "palette" for fact in facts for census in fact.census):
-        findings.decide(
-            "Palette masks are read by colour, since their indices are not the same in all masks."
-        )
-    if len(total.levels) > len(entries) + 2 and not total.lossy:
-        require_classes_not_instances(facts, total)
-    sharpen(total, keys, findings)
-    if len(total.pixels) > MAX_CLASSES:
-        raise DataError(f"The masks hold over {MAX_CLASSES} different values, the limit. Are they class ids?")
-    seen = total.pixels
-    if "test" in splits and len(splits) > 1 and not total.tolerance:
-        rest = [fact for name, group in splits.items() if name != "test" for fact in group]
-        seen = tally(rest, total.by_colour, colours=any(isinstance(k, tuple) for k in seen)).pixels
-    table, lines = build_table(total, seen, declared, layout.classes if given else None, options, findings)
-    return table, None, lines
 
 
 def _sample(facts: Facts, root: Path, classes: ClassTable, reading: Reading | None) -> Sample:

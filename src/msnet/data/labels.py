@@ -1,7 +1,7 @@
 """The one interface behind every label format, and the step from a file's own labels to class rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -10,16 +10,20 @@ from numpy.typing import NDArray
 
 from msnet.classes import IGNORE, Key, Reading
 from msnet.errors import DataError
-from msnet.images import ImageFile, RawMask, Window
+from msnet.images import ImageFile, ImageInfo, RawMask, Window
 
 Size = tuple[int, int]  # height, width
 Kind = Literal["value", "palette", "colour", "drawn"]
 TRANSPARENT = -1  # among packed colours
 BACKGROUND = "_background_"  # the key of a clean photo, and LabelMe's own name for the background
+OUTSIDE = "they lie wholly outside their images"  # of unused shapes: a fault in the labels
 
 
 class SizeError(DataError):
     """A label file was made for an image of another size."""
+
+    found: Size | None = None  # that size
+    expected: Size | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Raw:
     nodata: int | None = None
     was_colour: bool = False  # values that were stored as greys in three bands
     unused: tuple[tuple[str, str], ...] = ()  # shapes that were not drawn: the reason, and which shape
+    info: ImageInfo | None = None  # of a mask image: its place on the map, and its EXIF tag
 
 
 class LabelSource(Protocol):
@@ -53,11 +58,13 @@ class MaskFile:
         with ImageFile(self.path) as file:
             require_size(self.path, file.info[:2], size)
             if len(windows) == 1 or file.info.windowed:
-                yield from (raw_of(file.read_mask(window)) for window in windows)
+                for window in windows:
+                    yield replace(raw_of(file.read_mask(window)), info=file.info)
                 return
             whole = file.read_mask()
         for window in windows:
-            yield raw_of(whole._replace(values=whole.values[window.slices]) if window else whole)
+            part = whole._replace(values=whole.values[window.slices]) if window else whole
+            yield replace(raw_of(part), info=file.info)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,16 +78,26 @@ class Blank:
             yield Raw(np.zeros(window[2:] if window else size, np.uint8), "drawn", [BACKGROUND])
 
 
+def read_own_size(labels: LabelSource, size: Size = (0, 0), line_width: int = 1) -> Raw:
+    """All the labels, at `size` unless the file has a size of its own."""
+    try:
+        return next(labels.read(size, [None], line_width))
+    except SizeError as error:
+        if error.found is None:
+            raise
+        return next(labels.read(error.found, [None], line_width))
+
+
 def require_size(path: Path, found: Size, expected: Size) -> None:
     if found == expected:
         return
-    fix = "Export the labels at the image's size."
+    fix = "Export the labels at the image's size, or give --resize-masks if they show all of it."
     if found == expected[::-1]:
-        fix = (
-            "The sides are swapped, so the labelling tool probably ignored the photo's EXIF rotation: "
-            "rotate the labels to match the photo as a viewer shows it, or strip the tag from the photo."
-        )
-    raise SizeError(f"{path} is {found[1]}x{found[0]}, but its image is {expected[1]}x{expected[0]}. {fix}")
+        fix = "The sides are swapped: rotate the labels to match the photo as a viewer shows it."
+        fix += " If they fit its pixels before the EXIF tag turns them, give --mask-orientation stored."
+    error = SizeError(f"{path} is {found[1]}x{found[0]}, but its image is {expected[1]}x{expected[0]}. {fix}")
+    error.found, error.expected = found, expected
+    raise error
 
 
 def raw_of(mask: RawMask) -> Raw:
@@ -151,3 +168,11 @@ def decode(raw: Raw, reading: Reading) -> NDArray[np.int16]:
     codes, inverse = np.unique(flat[starts], return_inverse=True)
     rows = np.array(rows_of(keys_of(codes, raw.kind, raw.legend, reading.by_colour), reading), np.int16)
     return np.repeat(rows[inverse], lengths).reshape(raw.codes.shape)
+
+
+def edges_of(codes: NDArray[Any]) -> NDArray[np.bool_]:
+    """(H, W): where the code differs from the one below, or the one to the right."""
+    edges = np.zeros(codes.shape, bool)
+    edges[:-1] = codes[:-1] != codes[1:]
+    edges[:, :-1] |= codes[:, :-1] != codes[:, 1:]
+    return edges

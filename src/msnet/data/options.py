@@ -23,11 +23,11 @@ class DataOptions:
     unlabelled: Literal["background", "skip"] | None = None  # photos with no label file
     undrawn: Literal["background", "ignore"] | None = None  # pixels that no shape covers
     line_width: int | None = None  # of LabelMe's lines and points, in pixels
-    class_attribute: str | None = None  # which of VIA's region attributes is the class
+    class_attribute: str | None = None  # the attribute or column of the shapes that holds the class
     mask_names: Literal["classes", "one-class"] | None = None  # what masks/cat and x-dog.png stand for
     mask_orientation: Literal["upright", "stored"] | None = None  # beside photos that EXIF turns
-    resize_masks: bool = False  # stretch labels of another size over their photos
-    ignore_georeference: bool = False  # pair pixel by pixel, wherever a mask lies on the map
+    resize_masks: bool | None = None  # stretch labels of another size over their photos
+    ignore_georeference: bool | None = None  # pair pixel by pixel, wherever a mask lies on the map
 
     def __post_init__(self) -> None:
         if self.line_width is not None and not 1 <= self.line_width <= 1000:

@@ -27,6 +27,10 @@ class Findings:
     used: set[Path] = field(default_factory=set)  # files that were read, besides the pairs' own
     unused: dict[str, list[str]] = field(default_factory=dict)  # files, list lines and shapes, by reason
 
+    @property
+    def is_fatal(self) -> bool:
+        return any(problem.fatal for problem in self.problems)
+
     def use(self, *files: Path) -> None:
         self.used.update(files)
 

@@ -50,7 +50,7 @@ def read_labels(sample: Sample, classes: ClassTable, window: Window | None = Non
 
 def read_pixels(sample: Sample, window: Window | None = None) -> Picture:
     """The sample's picture, or a window of it."""
-    return read_image(sample.image, _in_image(sample, window))
+    return read_image(sample.image, _in_image(sample, window), bands=sample.bands)
 
 
 def block_of(sample: Sample, classes: ClassTable, window: Window) -> Sample:
@@ -70,7 +70,7 @@ def blocks_of(sample: Sample, classes: ClassTable, parts: Sequence[Window]) -> l
     ]
     counts: list[Counter[int]] = [Counter() for _ in parts]
     raws = sample.labels.read(sample.image_size, [piece for _, piece in pieces], reading.line_width)
-    with ImageFile(sample.image) as file:
+    with ImageFile(sample.image, sample.bands) as file:
         may_lack_data = file.info.windowed or "float" in file.info.dtype
         for (at, piece), raw in zip(pieces, raws, strict=True):
             rows, valid = decode(raw, reading), file.read(piece).valid if may_lack_data else None

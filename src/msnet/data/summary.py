@@ -14,7 +14,7 @@ from msnet.classes import IGNORE, ClassTable, to_hex
 from msnet.data.dataset import Dataset, class_images, class_pixels
 from msnet.data.problems import Problem
 from msnet.data.sample import Sample, read_labels, read_pixels
-from msnet.errors import DataError, SettingsError
+from msnet.errors import DataError
 from msnet.images import Window
 
 _TILES, _ACROSS, _TILE_SIDE, _LINE = 24, 4, 320, 18
@@ -55,8 +55,8 @@ def refusal(path: Path, error: DataError) -> dict[str, Any]:
     }
 
 
-def write_classes(path: Path, dataset: Dataset) -> None:
-    """Write a CSV for the user to edit and give to `--classes`: a line for each value, colour or shape label."""
+def class_table_csv(dataset: Dataset) -> bytes:
+    """A CSV for the user to edit and give to `--classes`: a line for each value, colour or shape label."""
     drawn = any(entry.drawn_as for entry in dataset.lines)
     text = io.StringIO()
     writer = csv.writer(text)
@@ -70,7 +70,7 @@ def write_classes(path: Path, dataset: Dataset) -> None:
                 *([_as_text(entry.drawn_as)] if drawn else []),
             ]
         )
-    _create(path, text.getvalue().encode("utf-8-sig"))  # with the mark by which Excel knows UTF-8
+    return text.getvalue().encode("utf-8-sig")  # with the mark by which Excel knows UTF-8
 
 
 def _as_text(name: str | None) -> str | None:
@@ -78,8 +78,8 @@ def _as_text(name: str | None) -> str | None:
     return f"'{name}" if name and name[0] in "=+-@" else name
 
 
-def write_sheet(path: Path, dataset: Dataset) -> None:
-    """Write a picture of images under their masks, from every split and with every class if there is room."""
+def contact_sheet(dataset: Dataset) -> Image.Image:
+    """A picture of images under their masks, from every split and with every class if there is room."""
     classes, samples = dataset.classes, _choose(dataset)
     tiles = [_tile(sample, classes) for sample in samples]
     shown = sorted({row for sample in samples for row in sample.counts})
@@ -97,9 +97,7 @@ def write_sheet(path: Path, dataset: Dataset) -> None:
         left, top = 6 + at % _ACROSS * (_TILE_SIDE + 6), legend_top + at // _ACROSS * _LINE
         draw.rectangle((left, top, left + 13, top + 13), fill=colour, outline="black")
         draw.text((left + 20, top), name, fill="black", font_size=12)
-    content = io.BytesIO()
-    sheet.save(content, "PNG" if path.suffix.lower() == ".png" else "JPEG", quality=90)
-    _create(path, content.getvalue())
+    return sheet
 
 
 def _choose(dataset: Dataset) -> list[Sample]:
@@ -129,17 +127,3 @@ def _tile(sample: Sample, classes: ClassTable) -> Image.Image:
     return tile.resize(
         (max(1, round(width * scale)), max(1, round(height * scale))), Image.Resampling.BILINEAR
     )
-
-
-def require_new(path: Path, *suffixes: str) -> None:
-    """Checking never changes a file of the user's, so it writes only where there is none."""
-    if path.suffix.lower() not in suffixes:
-        raise SettingsError(f"{path} must end in {' or '.join(suffixes)}.")
-    if path.exists():
-        raise SettingsError(f"{path} exists, and is left as it is. Give another name, or remove it.")
-
-
-def _create(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("xb") as file:
-        file.write(content)

@@ -93,7 +93,17 @@ def renamed_by_id(given: ClassList, own: ClassList) -> ClassList:
 
 def _match_names(declared: ClassList) -> dict[Key, ClassRow]:
     has_background = any(is_background(entry.name) for entry in declared.entries)
-    return {fold(e.drawn_as or e.name): e for e in declared.numbered(0 if has_background else 1).entries}
+    entries = declared.numbered(0 if has_background else 1).entries
+    values = {fold(entry.name): entry.value for entry in entries if entry.value is not None}
+    matched: dict[Key, ClassRow] = {}
+    for entry in entries:
+        name = fold(entry.name)
+        if entry.value is None and not entry.ignore:  # an empty cell must not read as 0, the background
+            taken = set(values.values())
+            free = 0 if is_background(name) and 0 not in taken else max(taken - {255}, default=0) + 1
+            entry = replace(entry, value=values.setdefault(name, free))
+        matched[fold(entry.drawn_as or entry.name)] = entry
+    return matched
 
 
 def _match_colours(
@@ -134,12 +144,32 @@ def _match_values(
     entries, source = declared.entries, declared.source
     if all(entry.value is None for entry in entries):
         entries = _by_shown_colour(entries, found, total) or _by_position(declared, total, ignore, findings)
+    else:
+        _require_values(declared, findings)
     matched: dict[Key, ClassRow] = {e.value: e for e in entries if e.value is not None}
+    found = [value for value in found if not value or value in matched or value not in ignore]
     white = max(found, default=0)
+    only_name = entries[0].name if set(matched) == {0} else None
+    is_object = only_name and not (is_background(only_name) or is_void(only_name) or entries[0].ignore)
+    if is_object and not total.drawn and _is_binary(found):  # as Ultralytics reads a single name
+        white = 1 if 1 in found else white
+        findings.decide(f"{source} has one name, so 0 is the background and {white} is {only_name}.")
+        return {0: ClassRow("background", 0), white: replace(entries[0], value=white)}
     if white in (255, 65535) and set(found) <= {0, white} and set(matched) in ({0, 1}, {1}):
         matched[white] = replace(matched.pop(1), value=white)
         findings.decide(f"The masks hold {white} where {source} says 1: {white} is {matched[white].name}.")
     return matched
+
+
+def _is_binary(values: Collection[int]) -> bool:
+    return set(values) - {0} in ({1}, {255}, {1, 255})
+
+
+def _require_values(declared: ClassList, findings: Findings) -> None:
+    for entry in declared.entries:
+        if entry.value is None and not entry.ignore and not entry.drawn_as:
+            message = f"{entry.name!r} has no value in {declared.source}, unlike the others. Give it one."
+            findings.fail("class without a value", Path(declared.source), message)
 
 
 def _by_shown_colour(

@@ -23,6 +23,7 @@ class KeyCounts:
     lossy: Path | None = None
     crowded: Path | None = None  # a mask with too many keys to count
     one_and_255: bool = False  # some mask holds both
+    beside_colours: set[Key] = field(default_factory=set)  # greys in masks that hold colours too
     drawn: bool = False  # labels are shapes
     tolerance: int = 0  # see Reading
 
@@ -35,7 +36,7 @@ class KeyCounts:
         return self.solid[key] >= 0.25 * self.pixels[key]
 
 
-def tally(facts: Iterable[Facts], by_colour: bool, *, colours: bool = False) -> KeyCounts:
+def count_keys(facts: Iterable[Facts], by_colour: bool, *, colours: bool = False) -> KeyCounts:
     """Add up the masks. Greys count as values, unless `colours` is set or other masks have true colours."""
     total, facts = KeyCounts(by_colour), list(facts)
     colours = colours or any(
@@ -59,6 +60,8 @@ def tally(facts: Iterable[Facts], by_colour: bool, *, colours: bool = False) -> 
                     seen.add(key)
             if census.kind == "palette" and not total.by_colour:
                 total.palette |= dict(zip(keys, census.keys(True), strict=True))  # type: ignore[arg-type]
+            if colours and (census.kind == "colour" or not all(map(_is_grey, keys))):
+                total.beside_colours.update(filter(_is_grey, keys))
             total.nodata |= {census.nodata} - {None}  # type: ignore[arg-type]
             total.lossy = total.lossy or (path if census.lossy else None)
             total.crowded = total.crowded or (None if census.complete else path)
@@ -69,6 +72,10 @@ def tally(facts: Iterable[Facts], by_colour: bool, *, colours: bool = False) -> 
             if total.files[key] <= 3:
                 total.examples.setdefault(key, []).append(path)
     return total
+
+
+def _is_grey(key: Key) -> bool:
+    return isinstance(key, tuple) and len(set(key)) == 1
 
 
 def _as_colour(key: Key) -> Key:

@@ -95,14 +95,31 @@ def reading_for(
         if is_name and token not in used and not any(means(token, k, ClassRow("")) for k in stored.rows):
             message = f"--ignore {token} is no class of this data or of the model ({listing(classes.names)})."
             findings.fail("unknown option value", Path(), message)
-    if set(total.levels) == {0, 255} and rows[255] == IGNORE:
-        findings.decide(
-            'The masks hold only 0 and 255, and to this model 255 means "ignore" (see --classes).'
-        )
+    if (
+        set(total.levels) == {0, 255}
+        and rows[255] == IGNORE
+        and 255 not in options.ignore
+        and not lines.get(255)
+    ):
+        _settle_white(rows, classes, total, options, findings)
     if moved and declared:
         findings.decide(f"{listing(moved)} are read by their names in {declared.source}: the model's differ.")
     by_colour = total.by_colour
     return Reading(rows, by_colour, total.tolerance, options.line_width or stored.line_width)
+
+
+def _settle_white(
+    rows: dict[Key, int], classes: ClassTable, total: KeyCounts, options: DataOptions, findings: Findings
+) -> None:
+    """Masks of only 0 and 255, for a model that ignores 255. If it has one object class, 255 may be that."""
+    message = 'The masks hold only 0 and 255, and to this model 255 means "ignore"'
+    if len(classes) > 2 or rows[0] != 0:
+        findings.decide(f"{message} (see --classes).")
+    elif 255 in options.keep:
+        rows[255] = 1
+    else:
+        fix = f"If it marks {classes.names[1]}, give --keep 255. If it marks unlabelled pixels, give --ignore 255."
+        findings.fail("two readings", total.examples[255][0], f"{message}. {fix}")
 
 
 def _is_remembered(token: int | str, classes: ClassTable) -> bool:

@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from msnet.classes import IGNORE, ClassTable, Colour, Key, Reading, default_colour, describe, fold
+from msnet.classes import (
+    IGNORE,
+    LARGEST_PNG_VALUE,
+    ClassTable,
+    Colour,
+    Key,
+    Reading,
+    default_colour,
+    describe,
+    fold,
+)
 from msnet.data.classes.assignment import (
     ignored_beside_ids,
     is_background,
@@ -22,7 +32,6 @@ from msnet.data.labels import BACKGROUND
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, listing
 
-MAX_CLASSES = 4096
 _BLACK = (0, 0, 0)
 _NOTHING = (None, BACKGROUND)  # the keys of undrawn pixels and of clean photos
 
@@ -50,7 +59,9 @@ def build_table(
     for key in [key for key in lines if binding and key not in listed and key not in ignored]:
         _judge_unlisted(key, lines, total, declared, findings)
     _add_background(lines, ignored, total, pixels, options, findings)
-    if total.levels and (dark := [k for k in lines if is_dark_grey(k) and k not in listed | ignored]):
+    explained = listed | ignored | total.beside_colours
+    dark = [key for key in lines if is_dark_grey(key) and key not in explained]
+    if total.levels and dark:
         findings.fail(
             "mixed masks",
             total.examples[dark[0]][0],
@@ -171,7 +182,8 @@ def _judge_unlisted(
 ) -> None:
     """A key outside a class list that fits: the background, if it is 0 or black, or else a mistake."""
     source = declared and declared.source
-    if key in (0, _BLACK) or is_background(lines[key].name):
+    is_near_black = isinstance(key, tuple) and max(key) < 32 and total.levels[0] == key
+    if key in (0, _BLACK) or is_near_black or is_background(lines[key].name):
         taken = any(is_background(entry.name) for other, entry in lines.items() if other != key)
         lines[key] = replace(lines[key], name=placeholder(key) if taken else "background")
         shown = describe(key)
@@ -265,6 +277,9 @@ def _assemble(
         for keys, e in zip(classes.values(), firsts, strict=True)
     ]
     values = list(range(len(firsts))) if in_colour else [entry.value or 0 for entry in firsts]
+    if total.drawn and max(values, default=0) > LARGEST_PNG_VALUE:
+        findings.decide(f"No PNG holds an id such as {max(values)}, so the classes are numbered from 0.")
+        values = list(range(len(firsts)))
     reading = Reading(
         rows | keyed, total.by_colour, total.tolerance, options.line_width or Reading.line_width
     )

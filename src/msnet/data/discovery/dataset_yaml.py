@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from msnet.classes import MAX_CLASSES
 from msnet.data.classes.class_files import (
     ClassList,
     ClassRow,
@@ -16,7 +17,7 @@ from msnet.data.classes.class_files import (
     read_text,
 )
 from msnet.data.discovery.names import meaning
-from msnet.data.discovery.split_lists import Index, assign_splits, read_list
+from msnet.data.discovery.split_lists import SplitList, assign_splits, index_of, listed_images, read_list
 from msnet.data.discovery.tree import Layout, Tree, with_suffix
 from msnet.errors import DataError
 
@@ -27,6 +28,8 @@ class Config:
     classes: ClassList | None = None
     images: list[tuple[str, Path]] = field(default_factory=list)  # a split, with a folder or a list file
     masks: list[tuple[str, Path]] = field(default_factory=list)
+    missing: list[tuple[str, str]] = field(default_factory=list)  # splits whose place does not exist
+    count: int = 0  # of classes, where `nc` is all that is said of them
     masks_dir: str | None = None
     skip_unlabelled: bool = False
 
@@ -48,18 +51,28 @@ class Config:
             tree.chosen_masks = tree.choose(self.masks_dir, "mask")
 
     def apply(self, layout: Layout) -> None:
-        layout.classes = layout.classes or self.classes
+        layout.findings.use(self.path)
+        if self.count and not layout.classes:
+            entries = tuple(ClassRow(f"class {value}", value) for value in range(self.count))
+            layout.classes = ClassList(str(self.path), entries)
         if self.skip_unlabelled:
             layout.unlabelled_are = "skip"
+        for split, name in self.missing:
+            if any(pair.split == split for pair in layout.pairs):
+                continue
+            message = f"{self.path} says that {split} is in {name}, which does not exist. Mend that line."
+            # Without a place for train, all that is left would be trained on.
+            safe = any(other == "train" for other, _ in self.images)
+            (layout.findings.warn if safe else layout.findings.fail)("missing split", self.path, message)
         images = [pair.image for pair in layout.pairs] + [photo for photo, _ in layout.unlabelled]
-        members = [
-            (image, s) for s, top in self.images if top.is_dir() for image in images if top in image.parents
-        ]
-        if lists := [(split, path) for split, path in self.images if not path.is_dir()]:
-            index = Index(images)
-            members += [
-                (image, s) for s, path in lists for line in read_list(path) for image in index.find(line)
-            ]
+        members, lists = [], []
+        for split, place in self.images:
+            if place.is_dir():
+                members += [(image, split) for image in images if place in image.parents]
+            else:
+                lists.append(SplitList(place, split, read_list(place)))
+        if lists:
+            members = listed_images(layout, lists, index_of(layout), members)
         if members:
             assign_splits(layout, members, self.path.name)
 
@@ -83,7 +96,7 @@ def _describes_data(file: Path) -> bool:
     keys = set(
         re.findall(r"^[\"']?(\w+)[\"']?\s*:", "\n".join(read_text(file).lower().splitlines()), re.MULTILINE)
     )
-    return "names" in keys or {"classes", "train"} <= keys
+    return "names" in keys or {"classes", "train"} <= keys or {"nc", "train"} <= keys
 
 
 def _read(path: Path) -> Config:
@@ -99,6 +112,10 @@ def _read(path: Path) -> Config:
             config.classes = _mapped(
                 checked(str(path), entries_in(names)).numbered(), data.get("label_mapping")
             )
+        elif "nc" in data:
+            config.count = int(data["nc"])
+            if not 0 < config.count <= MAX_CLASSES:
+                raise ValueError(f"nc must be from 1 to {MAX_CLASSES}")
         for key, item in data.items():
             if (split := meaning(key).split) and meaning(key)[::2] == (None, ()):
                 _add_split(config, split, item, str(data.get("path") or "."))
@@ -138,10 +155,12 @@ def _add_split(config: Config, split: str, item: Any, base: str) -> None:
                 continue
             if path := _locate(config.path.parent, base, name):
                 found.append((split, path))
-            elif split == "train" and config.classes:
+            elif split == "train" and (config.classes or config.count):
                 raise DataError(
                     f"{config.path} says that train is in {name}, which does not exist. Mend that line."
                 )
+            else:
+                config.missing.append((split, name))
 
 
 def _locate(here: Path, base: str, name: str) -> Path | None:

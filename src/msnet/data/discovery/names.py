@@ -74,6 +74,12 @@ def meaning(name: str) -> Meaning:
     return Meaning(role, splits.pop() if len(splits) == 1 else None, tuple(rest))
 
 
+def letter_role(name: str) -> Role | None:
+    """`x_train` and `trainY`, as machine learning's courses name inputs and targets."""
+    roles: dict[tuple[str, ...], Role] = {("x",): "image", ("y",): "mask"}
+    return roles.get(meaning(name).rest)
+
+
 def split_named(name: str) -> str:
     """ "val" for `val2017` or `Validation`; any other name as it is."""
     return meaning(name).split or name.casefold()

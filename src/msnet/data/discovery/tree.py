@@ -2,16 +2,17 @@
 
 import mmap
 import os
+import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msnet.data.classes.class_files import ClassList
-from msnet.data.discovery.names import Role, is_aside, meaning
+from msnet.data.discovery.names import Meaning, Role, is_aside, letter_role, meaning
 from msnet.data.labels import LabelSource
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings
@@ -20,6 +21,8 @@ from msnet.images import IMAGE_SUFFIXES
 
 PICTURE_SUFFIXES = IMAGE_SUFFIXES | {".gif"}
 _SKIPPED_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "node_modules"}
+
+Item = TypeVar("Item")
 
 
 class Pair(NamedTuple):
@@ -89,7 +92,7 @@ class Tree:
     def place(self, folder: Path) -> Place:
         if folder not in self._places:
             role, parts = self._chosen.get(folder) or (None, self._parts(folder))
-            meanings = [meaning(part) for part in parts]
+            meanings = [self._meaning(part) for part in parts]
             splits = [m.split for m in meanings if m.split]
             self._places[folder] = Place(
                 role or self._role(parts),
@@ -99,19 +102,36 @@ class Tree:
             )
         return self._places[folder]
 
+    def _meaning(self, name: str) -> Meaning:
+        found = meaning(name)
+        if self._has_x_and_y and not found.role and letter_role(name):
+            return Meaning(letter_role(name), found.split, ())
+        return found
+
+    @cached_property
+    def _has_x_and_y(self) -> bool:
+        """Whether `x` and `y` are there, and no usual word says which are the masks."""
+        names = {part for folder in self.folders for part in self._parts(folder)}
+        if any(meaning(name).role == "mask" for name in names):
+            return False
+        return {"image", "mask"} <= set(map(letter_role, names))
+
     def _role(self, parts: tuple[str, ...]) -> Role | None:
         """By the deepest name with its opposite beside it (so `masks/frames` holds masks), or the deepest."""
-        roles = [
-            (len(self._roles_in.get(parts[:at], ())), at, meaning(part).role) for at, part in enumerate(parts)
-        ]
-        return max((found for found in roles if found[2]), default=(0, 0, None))[2]
+        best, most_roles = None, 0
+        for at, part in enumerate(parts):
+            role = self._meaning(part).role
+            roles_there = len(self._roles_in.get(parts[:at], ()))
+            if role and roles_there >= most_roles:
+                best, most_roles = role, roles_there
+        return best
 
     @cached_property
     def _roles_in(self) -> dict[tuple[str, ...], set[Role]]:
         roles: dict[tuple[str, ...], set[Role]] = defaultdict(set)
         for parts in map(self._parts, self.folders):
             for at, part in enumerate(parts):
-                if role := meaning(part).role:
+                if role := self._meaning(part).role:
                     roles[parts[:at]].add(role)
         return roles
 
@@ -141,12 +161,12 @@ class Tree:
         files = []
         for file in self.files:
             parts = file.relative_to(self.root).parts
-            for at in range(len(parts) - len(pattern) + 1):
-                if all(fnmatchcase(a.casefold(), b) for a, b in zip(parts[at:], pattern, strict=False)):
-                    files.append(file)
-                    if at + len(pattern) < len(parts):
-                        self._name_folder(file.parent, role, parts[:at], parts[at : at + len(pattern)])
-                    break
+            at = _position(pattern, parts)
+            if at is None:
+                continue
+            files.append(file)
+            if at + len(pattern) < len(parts):
+                self._name_folder(file.parent, role, parts[:at], parts[at : at + len(pattern)])
         if not files and here:
             top = Path(os.path.normpath(here[0]))
             files = self.choose_folder(top, role) if top.is_dir() else [top]
@@ -155,6 +175,29 @@ class Tree:
                 f"--{role}s {choice} matches no file. Give a folder in {self.root}, or a pattern."
             )
         return files
+
+    def choice_for(self, wanted: Sequence[Path], others: Sequence[Path]) -> str:
+        """For a message: what to give --masks so that it takes the files `wanted`, and none of `others`."""
+        wanted_parts = [self._below_root(file) for file in dict.fromkeys(wanted)]
+        other_parts = [self._below_root(file) for file in dict.fromkeys(others)]
+        first = wanted_parts[0]
+        names = [parts[-1] for parts in wanted_parts]
+        ending = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
+        start = os.path.commonprefix(names)  # noqa: RUF071
+        choices = list(first[:-1])
+        choices += ["/".join(first[:depth]) for depth in range(2, len(first))]
+        if len(wanted_parts) == 1:
+            choices.insert(0, "/".join(first))
+        choices += [f"*{ending}", f"{start}*{ending}", "/".join([*first[:-1], f"*{ending}"])]
+        for choice in choices:
+            pattern = Path(choice.casefold()).parts
+            takes_all = all(_position(pattern, parts) is not None for parts in wanted_parts)
+            if takes_all and all(_position(pattern, parts) is None for parts in other_parts):
+                return shlex.quote(choice)
+        return shlex.quote(choices[-1])
+
+    def _below_root(self, file: Path) -> tuple[str, ...]:
+        return file.relative_to(self.root).parts if file.is_relative_to(self.root) else file.parts
 
     def choose_folder(self, top: Path, role: Role, *split: str) -> list[Path]:
         """The files below `top`, whose own name and place then count for nothing."""
@@ -167,6 +210,14 @@ class Tree:
         below = folder.relative_to(self.root).parts[len(above) + len(own) :]
         splits = tuple(split for part in own if (split := meaning(part).split))
         self._chosen[folder] = role, (*above, *splits, *below)
+
+
+def _position(pattern: Sequence[str], parts: Sequence[str]) -> int | None:
+    """Where in a path's `parts` the lower-case `pattern` first fits."""
+    for at in range(len(parts) - len(pattern) + 1):
+        if all(fnmatchcase(part.casefold(), wish) for part, wish in zip(parts[at:], pattern, strict=False)):
+            return at
+    return None
 
 
 def walk(root: Path) -> Iterator[Path]:
@@ -203,3 +254,9 @@ def by_folder(files: Iterable[Path]) -> dict[Path, list[Path]]:
     for file in files:
         folders[file.parent].append(file)
     return dict(folders)
+
+
+def spread(items: Sequence[Item], most: int) -> Sequence[Item]:
+    """At most `most` of `items`, evenly spaced."""
+    count = min(most, len(items))
+    return [items[at * len(items) // count] for at in range(count)]

@@ -18,6 +18,7 @@ def find(tree: Tree) -> Layout | None:
     entries = (
         read_class_file(tables[0]).entries if tables else [ClassRow(f"class {n}", n) for n in range(1, 151)]
     )
+    layout.findings.use(*tables[:1])
     layout.name = "ADE20K"
     layout.classes = ClassList("ADE20K's classes", (ClassRow("other", 0, ignore=True), *entries))
     return layout

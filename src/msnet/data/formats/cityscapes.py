@@ -55,6 +55,8 @@ def find(tree: Tree) -> Layout | None:
             matches = {mask: [images[name]] if name in images else [] for mask, name in names.items()}
             layout = pair_up(tree, "Cityscapes", matches, MaskFile)
             layout.classes = _own_classes(tree) or ClassList("Cityscapes' classes", entries)
+            withheld = [file for file in tree.labels(".png") if _WITHHELD.match(file.name)]
+            layout.findings.leave("the labels of the official test cities are withheld", *withheld)
             # train_extra has coarse labels only.
             add_unlabelled(tree, layout, (f for f in images.values() if "train_extra" not in f.parts))
             return layout

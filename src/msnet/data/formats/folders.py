@@ -1,49 +1,149 @@
 """Mask images: in folders of their own under the usual names, or side by side with the photos."""
 
+import filecmp
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from msnet.data.discovery.names import stem_meaning, words
-from msnet.data.discovery.pairing import Matcher, add_unlabelled, bare_stem, pair_up, plain_stem
-from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, by_folder
-from msnet.data.formats import voc
-from msnet.data.labels import MaskFile
+import numpy as np
 
+from msnet.data.discovery.matching import Matcher, Matches, bare_stem, plain_stem
+from msnet.data.discovery.names import stem_meaning, words
+from msnet.data.discovery.pairing import add_unlabelled, labels_by_image, pair_of, refuse_several
+from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, by_folder, spread, with_suffix
+from msnet.data.formats import voc
+from msnet.data.formats.arrays import ARRAY_SUFFIXES
+from msnet.data.formats.class_masks import JOIN_HINT, join_masks, mask_source
+from msnet.data.labels import read_own_size, runs
+from msnet.errors import DataError
+
+_IN_FOLDERS = "image and mask folders"
+# Pictures that are made from the labels, and lie beside them.
+_DERIVED = frozenset(["edge", "edges", "boundary", "boundaries", "contour", "contours", "weight", "weights"])
 # Of two files with one name, the later type here is the mask.
 _MASK_ORDER = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".png", ".gif")
+_LOSSLESS = _MASK_ORDER[5:]
 
 
 def find(tree: Tree) -> Layout | None:
     if layout := voc.find(tree):
         return layout
-    pictures = tree.labels(*PICTURE_SUFFIXES)
+    pictures, arrays = tree.labels(*PICTURE_SUFFIXES), tree.labels(*ARRAY_SUFFIXES)
     if tree.chosen_masks:
-        return _layout(tree, "image and mask files", pictures)
+        return _layout(tree, "image and mask files", pictures + arrays)
     photos = set(tree.chosen_images or ())
     pictures = [file for file in pictures if file not in photos]
     apart = [file for file in pictures if tree.place(file.parent).role == "mask"]
     others = [file for file in tree.images if tree.place(file.parent).role != "mask" or file in photos]
-    return (
-        _layout(tree, "image and mask folders", apart, others)
-        or _layout(tree, "pairs side by side", _beside_photos(tree))
-        or _layout(tree, "image and mask folders", pictures if photos else _opposite_photos(tree))
-    )
+    # A pair or two may be an illustration, so then the other ways are tried as well.
+    best = _layout(tree, _IN_FOLDERS, apart, others)
+    if _size(best) <= 2:
+        best = max(best, _layout(tree, "pairs side by side", _beside_photos(tree)), key=_size)
+    if _size(best) <= 2:
+        opposite = pictures if photos else _opposite_photos(tree)
+        best = max(best, _layout(tree, _IN_FOLDERS, opposite), key=_size)
+    if _size(best) <= 2:
+        best = max(best, _layout(tree, "masks as arrays", arrays, tree.photos_for(arrays)), key=_size)
+    return best
+
+
+def _size(layout: Layout | None) -> int:
+    return len(layout.pairs) if layout else 0
 
 
 def _layout(
     tree: Tree, name: str, masks: Sequence[Path], images: Sequence[Path] | None = None
 ) -> Layout | None:
+    if not masks:
+        return None
     if images is None:
         taken = set(masks)
         images = [file for file in tree.images if file not in taken]
-    layout = pair_up(tree, name, Matcher(tree, images).match(masks), MaskFile)
-    if not layout.pairs:
+    layout = Layout(name)
+    matches = Matcher(tree, images).match(masks)
+    if copies := _copies_of_masks(matches):
+        rest = [image for image in images if image not in copies]
+        again = Matcher(tree, rest).match(masks)
+        if all(again[mask] for mask in masks if matches[mask]):
+            layout.findings.leave("they are copies of the masks", *sorted(copies))
+            images, matches = rest, again
+    labels_of = labels_by_image(tree, matches, layout.findings)
+    if not labels_of:
         return None
-    used = {pair.labels.path.parent for pair in layout.pairs}
-    unused = [mask for mask in masks if mask.parent not in used and tree.place(mask.parent).aside]
-    add_unlabelled(tree, layout, [*images, *unused])
+    joined = join_masks(tree, labels_of, layout.findings)
+    if joined:
+        layout.name = "a mask for each class"
+    else:
+        refuse_several(tree, labels_of, layout.findings, JOIN_HINT)
+    for image, labels in labels_of.items():
+        layout.pairs.append(pair_of(tree, image, joined.get(image) or mask_source(labels[0])))
+    add_unlabelled(tree, layout, images)
+    if not tree.chosen_masks:
+        unmatched = [mask for mask in masks if not matches[mask]]
+        _refuse_other_masks(tree, layout, [*unmatched, *(file for file in images if file not in labels_of)])
     return layout
+
+
+def _copies_of_masks(matches: Matches) -> set[Path]:
+    """The supposed images that are their own mask's file again. Few are opened where a sample shows none."""
+    twins = []
+    for mask, images in matches.items():
+        twins += [(mask, image) for image in images if image.suffix == mask.suffix]
+    if not any(_same_bytes(mask, image) for mask, image in spread(twins, 8)):
+        return set()
+    return {image for mask, image in twins if _same_bytes(mask, image)}
+
+
+def _same_bytes(first: Path, second: Path) -> bool:
+    try:
+        return filecmp.cmp(first, second, shallow=False)
+    except OSError:
+        return False
+
+
+def _refuse_other_masks(tree: Tree, layout: Layout, unpaired: Sequence[Path]) -> None:
+    """A whole folder of masks for the same images, under a name that says nothing, may be the true labels."""
+    if not unpaired:
+        return
+    pairs = layout.pairs
+    paired = {pair.image.parent for pair in pairs} | {pair.labels.path.parent for pair in pairs}
+    images = [pair.image for pair in pairs]
+    splits = {tree.place(home).split for home in paired}
+    names = {_identity(image) for image in images}
+    for folder, files in by_folder(with_suffix(unpaired, *_LOSSLESS)).items():
+        place = tree.place(folder)
+        is_sibling = any(folder.parent in (home.parent, home.parent.parent) for home in paired)
+        if folder in paired or place.aside or place.role == "image" or not is_sibling:
+            continue
+        if _DERIVED.intersection(place.rest) or place.split not in splits:
+            continue
+        fitting = [file for file in files if _identity(file) in names]
+        if len(fitting) < max(2, len(files) / 2) or not all(map(_looks_like_mask, spread(fitting, 3))):
+            continue
+        masks = [pair.labels.path for pair in pairs]
+        layout.findings.fail(
+            "two readings",
+            folder,
+            f"The labels may be those in {masks[0].parent} (--masks {tree.choice_for(masks, [*files, *images])}) "
+            f"or those in {folder} (--masks {tree.choice_for(files, [*masks, *images])}). Give one of these options.",
+        )
+        return
+
+
+def _identity(file: Path) -> object:
+    """What a photo's name and its mask's have in common under almost any naming: the first number."""
+    number = re.search(r"\d+", file.stem)
+    return int(number[0]) if number else bare_stem(file)[:1]
+
+
+def _looks_like_mask(file: Path) -> bool:
+    try:
+        flat = read_own_size(mask_source(file)).codes.ravel()
+    except DataError:
+        return False
+    starts, _ = runs(flat)
+    return len(starts) < flat.size / 4 and len(np.unique(flat[starts])) <= 64
 
 
 def _beside_photos(tree: Tree) -> list[Path]:
@@ -88,7 +188,15 @@ def _with_common_ending(files: Sequence[Path]) -> list[Path]:
     names = {tuple(words(plain_stem(file))): file for file in files}
     endings = {name[-1] for name in names if len(name) > 1 and name[:-1] in names}
     masks = [file for name, file in names.items() if len(name) > 1 and name[-1] in endings]
-    return masks if len(endings) == 1 and len(masks) >= 0.4 * len(files) and _rank(masks[0]) > 4 else []
+    if len(endings) == 1 and len(masks) >= 0.4 * len(files):
+        return with_suffix(masks, *_LOSSLESS)
+    # x.jpg with x_cat.png and x_dog.png
+    photos = {name for name, file in names.items() if file.suffix.lower() not in _LOSSLESS}
+    masks = []
+    for name, file in names.items():
+        if name not in photos and (name[:-1] in photos or name[:-2] in photos):
+            masks.append(file)
+    return masks if len(masks) >= 0.4 * len(files) and _looks_like_mask(masks[0]) else []
 
 
 def _opposite_photos(tree: Tree) -> list[Path]:
@@ -97,6 +205,5 @@ def _opposite_photos(tree: Tree) -> list[Path]:
     others = [folder for folder, place in places.items() if place.role is None and not place.aside]
     if not any(place.role == "image" for place in places.values()):
         return []
-    return [
-        file for file in tree.images if file.parent in others and file.parent != tree.root and _rank(file) > 4
-    ]
+    homes = set(others) - {tree.root}
+    return [file for file in with_suffix(tree.images, *_LOSSLESS) if file.parent in homes]

@@ -1,12 +1,13 @@
 """PASCAL VOC's layout, which CVAT and LabelMe export too: JPEGImages, SegmentationClass and id lists."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.discovery.matching import plain_stem
 from msnet.data.discovery.names import meaning
-from msnet.data.discovery.pairing import plain_stem
-from msnet.data.discovery.split_lists import read_list
+from msnet.data.discovery.split_lists import is_heading, read_list, without_zeros
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, with_suffix
 from msnet.data.labels import MaskFile
 
@@ -54,11 +55,19 @@ def files_by_id(tree: Tree, home: Path, name: str, *suffixes: str) -> dict[str, 
 
 def ids_in(path: Path, known: dict[str, Path]) -> list[str]:
     """A list's ids. Some lists give the image's path, and the mask's after it."""
-    ids = []
+    by_number: dict[str, list[str]] = defaultdict(list)
+    for id_ in filter(str.isdecimal, known):
+        by_number[without_zeros(id_)].append(id_)
+    ids: list[str] = []
     for line in read_list(path):
         first = Path(line.split()[0])
-        forms = (line.casefold(), plain_stem(Path(line)), first.name.casefold(), plain_stem(first))
-        ids.append(next((form for form in forms if form in known), line))
+        forms = [line.casefold(), plain_stem(Path(line)), first.name.casefold(), plain_stem(first)]
+        numbered = by_number.get(without_zeros(line), [])
+        if len(numbered) == 1:
+            forms += numbered
+        id_ = next((form for form in forms if form in known), None)
+        if id_ or ids or not is_heading(line):
+            ids.append(id_ or line)
     return ids
 
 
@@ -70,15 +79,19 @@ def _add_home(tree: Tree, home: Path, layout: Layout) -> None:
     )
     if not masks:
         return
+    doubles = [path for id_, path in extra.items() if masks[id_] != path]
+    layout.findings.leave("SegmentationClass has masks for their images", *doubles)
     lists = files_by_id(tree, home, "ImageSets/Segmentation", ".txt")
     listed = {name: ids_in(path, images | masks) for name, path in lists.items()}
     splits = {name: "train" if name == "trainaug" else meaning(name).split for name in listed}
     members = [(id_, splits[name], lists[name]) for name in listed if splits[name] for id_ in listed[name]]
     named = {id_ for id_, _, _ in members}
-    if any(split == "train" for _, split, _ in members):
+    layout.findings.use(*lists.values())
+    train_is_listed = any(split == "train" for _, split, _ in members)
+    if train_is_listed:
         members += [(id_, "train", path) for id_, path in extra.items() if id_ not in named]
-        if spare := sorted(set(masks) - named - set(extra)):
-            layout.findings.decide(f"{len(spare)} masks in no list, such as {masks[spare[0]]}, are left out.")
+        spare = sorted(set(masks) - named - set(extra))
+        layout.findings.leave("they are in no list of a split", *(masks[id_] for id_ in spare))
     else:
         # Any list says which photos belong to the set. Without one, they all do.
         rest = {id_: lists[name] for name in listed for id_ in listed[name]} if listed else images
@@ -89,7 +102,11 @@ def _add_home(tree: Tree, home: Path, layout: Layout) -> None:
             layout.pairs.append(Pair(images[id_], MaskFile(masks[id_]), split))
         elif id_ in images:
             layout.unlabelled.append((images[id_], split))
-        elif id_ in masks or split != "test":
+        elif id_ in masks or split != "test" or not train_is_listed:
             what = masks.get(id_, f"{id_!r} in {source}")
             message = f"{what} has no image in {home / 'JPEGImages'}. Add the image, or remove it."
             layout.findings.fail("label without image", masks.get(id_, source), message)
+        else:
+            layout.findings.leave("they name no image", f"{id_!r} in {source}")
+    unlisted = set(images) - {id_ for id_, _, _ in members}
+    layout.findings.leave("they are in no list of a split", *(images[id_] for id_ in sorted(unlisted)))

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from msnet.classes import Key
-from msnet.data.labels import Kind, LabelSource, Raw, SizeError, keys_of, runs
+from msnet.data.labels import Kind, LabelSource, Raw, Size, SizeError, keys_of, runs
 from msnet.data.problems import Problem
 from msnet.data.sample import pieces_of
 from msnet.errors import DataError
@@ -57,6 +57,16 @@ class Facts:
     thumbnail: bytes
     census: tuple[Census, ...]  # one for each piece of the image
     unused: tuple[tuple[str, str], ...] = ()  # see Raw
+    mask_info: ImageInfo | None = None  # where the labels are an image with a place or an EXIF tag
+    equals_mask: bool = False  # the supposed photo is its own mask again
+
+
+class Misfit(NamedTuple):
+    """Labels that were made for another size than their image's."""
+
+    problem: Problem
+    info: ImageInfo
+    found: Size
 
 
 def in_threads(title: str, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -73,34 +83,90 @@ def in_threads(title: str, work: Callable[[Item], Result], items: Sequence[Item]
         pool.shutdown(cancel_futures=True)
 
 
-def survey(image: Path, labels: LabelSource | None, line_width: int) -> Facts | Problem:
+def survey(
+    image: Path, labels: LabelSource | None, line_width: int, bands: int | None = None
+) -> Facts | Misfit | Problem:
     """Decode an image and its labels, and sum them up."""
     at_fault = image
+    census, label_hash = [], hashlib.sha256()
     unused: dict[tuple[str, str], None] = {}
+    mask_info, copies = None, []
     try:
-        with ImageFile(image) as file:
+        with ImageFile(image, bands) as file:
             info, pieces = file.info, pieces_of(file.info)
             # An eighth of a JPEG's size is far quicker to decode, and still shows any damage.
             is_jpeg = image.suffix.lower() in _JPEG_SUFFIXES and not info.windowed
             reduce = min(8, min(info[:2]) // (2 * THUMBNAIL_SIDE)) if is_jpeg else 1
             raws = labels.read(info[:2], pieces, line_width) if labels else None
-            looks, label_hash, census = _Looks(info), hashlib.sha256(), []
+            looks = _Looks(info)
             for piece in pieces:
                 at_fault = image
                 picture = file.read(piece, reduce=reduce)
                 looks.add(picture, piece or Window(0, 0, *info[:2]))
-                if labels and raws:
-                    at_fault = labels.path
-                    raw = next(raws)
-                    census.append(_count(raw, picture.valid, label_hash))
-                    unused |= dict.fromkeys(raw.unused)
+                if not (labels and raws):
+                    continue
+                at_fault = labels.path
+                raw = next(raws)
+                census.append(_count(raw, picture.valid, label_hash))
+                unused |= dict.fromkeys(raw.unused)
+                if raw.info and (raw.info.transform or raw.info.orientation != 1):
+                    mask_info = raw.info
+                if (
+                    raw.kind != "drawn" and census[-1].table.shape[1] > 1
+                ):  # any dark photo equals an empty mask
+                    similar = _resembles(picture, raw)
+                    copies.append(similar and _equals(file.read(piece), raw, is_jpeg or raw.lossy))
+    except SizeError as error:
+        problem = Problem("size mismatch", str(at_fault), str(error))
+        return Misfit(problem, info, error.found) if error.found else problem
     except DataError as error:
-        kind = "size mismatch" if isinstance(error, SizeError) else "unreadable file"
-        return Problem(kind, str(at_fault), str(error))
-    digests = looks.hash.hexdigest()[:24], label_hash.hexdigest()[:24]
+        return Problem("unreadable file", str(at_fault), str(error))
+    low, high = looks.range()
     return Facts(
-        image, labels, info, *digests, *looks.range(), looks.thumbnail(), tuple(census), tuple(unused)
+        image=image,
+        labels=labels,
+        info=info,
+        digest=looks.hash.hexdigest()[:24],
+        label_digest=label_hash.hexdigest()[:24],
+        low=low,
+        high=high,
+        thumbnail=looks.thumbnail(),
+        census=tuple(census),
+        unused=tuple(unused),
+        mask_info=mask_info,
+        equals_mask=bool(copies) and all(copies),
     )
+
+
+def _first_band(raw: Raw, codes: NDArray[Any]) -> NDArray[Any]:
+    """The red, or the grey, in which a viewer shows `codes`."""
+    if raw.kind == "colour":
+        return codes >> 16
+    if raw.kind == "palette":
+        return raw.legend[:, 0].take(codes, mode="clip")
+    if raw.info and raw.info.dtype == "uint8" and codes.max() == 1:  # a 1-bit file
+        return codes * 255
+    return codes
+
+
+def _resembles(picture: Picture, raw: Raw) -> bool:
+    """A quick look along the middle row, which nearly every true photo fails."""
+    photo = picture.pixels[len(picture.pixels) // 2, :, 0]
+    mask = raw.codes[len(raw.codes) // 2]
+    mask = mask[np.arange(len(photo)) * len(mask) // len(photo)]
+    photo = photo.astype(np.float32)
+    near = (np.abs(photo - _first_band(raw, mask)) <= 8) | (photo == mask)
+    return np.count_nonzero(near) >= 0.7 * len(photo)
+
+
+def _equals(picture: Picture, raw: Raw, lossy: bool) -> bool:
+    photo, mask = picture.pixels.astype(np.float32), _first_band(raw, raw.codes)
+    if raw.kind == "value" and np.ptp(photo, axis=2).max() > 8:  # in colour
+        return False
+    if lossy:
+        difference = np.abs(photo[..., 0] - mask)
+        return bool(np.ptp(mask) >= 64 and difference.mean() < 3 and np.mean(difference > 64) < 0.001)
+    return np.array_equal(photo[..., 0], mask) or np.array_equal(photo[..., 0], raw.codes)
 
 
 class _Looks:

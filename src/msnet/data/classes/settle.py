@@ -1,0 +1,74 @@
+"""From what the label files hold to the class table."""
+
+from collections.abc import Mapping, Sequence
+
+from msnet.classes import MAX_CLASSES, ClassTable, Key, Reading
+from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.encoding import count_keys, palettes_mean_colours
+from msnet.data.classes.instances import require_classes_not_instances
+from msnet.data.classes.known import reading_for, reads_colours
+from msnet.data.classes.soft_edges import sharpen
+from msnet.data.classes.strays import settle_strays
+from msnet.data.classes.table import build_table
+from msnet.data.options import DataOptions
+from msnet.data.problems import Findings
+from msnet.data.reading.scan import Facts
+from msnet.errors import DataError
+
+
+def new_table(
+    splits: Mapping[str, Sequence[Facts]],
+    given: ClassList | None,
+    own: ClassList | None,
+    options: DataOptions,
+    findings: Findings,
+) -> tuple[ClassTable, tuple[ClassRow, ...]]:
+    """The table, and a class list that gives it. `given` is the user's list, and `own` the folder's."""
+    facts = [fact for group in splits.values() for fact in group]
+    declared = given or own
+    entries = declared.entries if declared else ()
+    values = _values(declared) or range(sum(entry.colour is None for entry in entries))
+    total = count_keys(facts, palettes_mean_colours(facts, values))
+    if total.by_colour and any(census.kind == "palette" for fact in facts for census in fact.census):
+        findings.decide(
+            "Palette masks are read by colour, since their indices are not the same in all masks."
+        )
+    if len(total.levels) > len(entries) + 2 and not total.lossy:
+        require_classes_not_instances(facts, total)
+    sharpen(total, _keys(declared, options), findings)
+    if len(total.pixels) > MAX_CLASSES:
+        raise DataError(f"The masks hold over {MAX_CLASSES} different values, the limit. Are they class ids?")
+    options = settle_strays(total, values, options, findings)
+    seen = total.pixels
+    if "test" in splits and len(splits) > 1 and not total.tolerance:
+        rest = [fact for name, group in splits.items() if name != "test" for fact in group]
+        in_colour = any(isinstance(key, tuple) for key in seen)
+        seen = count_keys(rest, total.by_colour, colours=in_colour).pixels
+    return build_table(total, seen, declared, own if given else None, options, findings)
+
+
+def reading_by_table(
+    classes: ClassTable,
+    facts: Sequence[Facts],
+    declared: ClassList | None,
+    options: DataOptions,
+    findings: Findings,
+) -> Reading:
+    """This folder's own way into a model's table."""
+    total = count_keys(facts, reads_colours(classes, facts, _values(declared)))
+    models_keys = [key for key in classes.reading.rows if isinstance(key, int | tuple)]
+    sharpen(total, _keys(declared, options) or models_keys, findings)
+    return reading_for(classes, total, declared, options, findings)
+
+
+def _values(declared: ClassList | None) -> list[int]:
+    entries = declared.entries if declared else ()
+    return [entry.value for entry in entries if entry.value is not None]
+
+
+def _keys(declared: ClassList | None, options: DataOptions) -> list[Key]:
+    """The values and colours that are said to be classes."""
+    keys: list[Key] = [*_values(declared)]
+    if declared:
+        keys += [entry.colour for entry in declared.entries if entry.colour]
+    return keys + [token for token in options.keep if isinstance(token, int)]

@@ -1,0 +1,237 @@
+"""One binary mask for each class, which its folder or its file name gives: `masks/cat/x.png`, `x-cat-0.png`."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msnet.classes import Key
+from msnet.data.discovery.matching import Matches, plain_stem
+from msnet.data.discovery.names import meaning, words
+from msnet.data.discovery.tree import Tree, spread
+from msnet.data.formats.arrays import ARRAY_SUFFIXES, ArrayFile
+from msnet.data.labels import TRANSPARENT, LabelSource, MaskFile, Raw, Size, keys_of, read_own_size, runs
+from msnet.data.problems import Findings, listing
+from msnet.errors import DataError
+from msnet.images import Window
+
+JOIN_HINT = (
+    "; or --mask-names classes, if each binary mask is a class, or --mask-names one-class to join them"
+)
+_ONE_CLASS = "foreground"
+_SAMPLED = 16  # images whose masks are opened to decide
+_MOST_OVERLAP = 0.2  # of the smaller masks. Two people's versions of the same labels overlap far more
+# Words for where pictures come from, or who labelled them.
+_SOURCES = (
+    "lab field indoor outdoor day night real synthetic sim site batch part set subset fold session source camera "
+    "cam scanner device video seq sequence scene tile patient case annotator expert rater observer reader user "
+    "new extra final corrected fixed v version public private internal external"
+)
+_SOURCE_WORDS = frozenset(_SOURCES.split())
+
+
+def mask_source(path: Path) -> LabelSource:
+    return ArrayFile(path) if path.suffix.lower() in ARRAY_SUFFIXES else MaskFile(path)
+
+
+@dataclass(frozen=True, slots=True)
+class ClassMasks:
+    """One image's binary masks, each with the name of its class. Later ones cover earlier ones."""
+
+    masks: tuple[tuple[str, LabelSource], ...]
+
+    @property
+    def path(self) -> Path:
+        return self.masks[0][1].path
+
+    def read(self, size: Size, windows: Sequence[Window | None], line_width: int) -> Iterator[Raw]:
+        legend: list[Key] = [None, *dict.fromkeys(name for name, _ in self.masks)]
+        readers = [source.read(size, windows, line_width) for _, source in self.masks]
+        for window in windows:
+            codes = np.zeros(window[2:] if window else size, np.uint16)
+            for (name, source), reader in zip(self.masks, readers, strict=True):
+                raw = next(reader)
+                marked = _marked(raw)
+                if marked is None:
+                    raise DataError(
+                        f"{source.path} is the mask of {name}, but holds more than two values. "
+                        "Save it in black and white."
+                    )
+                codes[marked] = legend.index(name)
+            yield Raw(codes, "drawn", legend, info=raw.info)
+
+
+class _Contents(NamedTuple):
+    """What a sample of binary masks shows."""
+
+    overlap: float  # the share of the smaller masks that an image's largest one covers too
+    cover: dict[str, float]  # each name's mean share of its image
+    values: set[int]  # that mark the object
+
+
+def join_masks(tree: Tree, labels_of: Matches, findings: Findings) -> dict[Path, ClassMasks]:
+    """Each image's masks as classes. Nothing, where they are ordinary masks, or versions of the same labels."""
+    choice = tree.options.mask_names
+    several = any(len(labels) > 1 for labels in labels_of.values())
+    if choice == "one-class" and not several:
+        return {}
+    names = _names(tree, labels_of, own_only=True)
+    if choice == "one-class":
+        names = {label: _ONE_CLASS for labels in labels_of.values() for label in labels}
+    elif not all(names.values()) and (choice or _are_known(tree, _names(tree, labels_of, own_only=False))):
+        names = _names(tree, labels_of, own_only=False)
+    if not all(names.values()):
+        if choice:
+            nameless = next(label for label, name in names.items() if not name)
+            message = f"--mask-names classes: {nameless} has no class in its name or its folder's. Add one."
+            findings.fail("mask without a class", nameless, message)
+        return {}
+    if not (choice or _may_be_classes(tree, names, several)):
+        return {}
+    contents = _look_into(labels_of, names)
+    if contents is None:
+        return {}
+    if not choice and not _look_like_classes(contents, several):
+        return {}
+    known = {tuple(words(name)): name for name in tree.class_names}
+    joined = {}
+    for image, labels in labels_of.items():
+        masks = []
+        for label in sorted(labels, key=lambda label: -contents.cover.get(names[label], 0)):
+            masks.append((known.get(tuple(words(names[label])), names[label]), mask_source(label)))
+        joined[image] = ClassMasks(tuple(masks))
+        findings.use(*labels)
+    if choice != "one-class":
+        findings.decide(
+            f"Each binary mask is the class that its folder or its name says: {listing(sorted(set(names.values())))} "
+            "(or --mask-names one-class, if these are not classes)."
+        )
+    return joined
+
+
+def _may_be_classes(tree: Tree, names: Mapping[Path, str], several: bool) -> bool:
+    """Judging by the names alone."""
+    distinct = sorted(set(names.values()))
+    if _are_known(tree, names):
+        return True
+    if len(distinct) > max(2, len(names) // 2) or len(distinct) > 255:  # hashes or dates
+        return False
+    if several:
+        return True
+    if len(distinct) < 2 or tree.class_names:
+        return False
+    letters = {re.sub(r"[\d ]+", " ", name.casefold()).strip() for name in distinct}
+    if len(letters) == 1:  # batch 1 and batch 2
+        return letters <= {"class", "cls", "category"}
+    if all(_SOURCE_WORDS.issuperset(name.split()) for name in letters):
+        return False
+    usual = Counter(names.values()).most_common(1)[0][0]
+    return len(difflib.get_close_matches(usual, distinct, len(distinct), 0.85)) < len(
+        distinct
+    )  # typing slips
+
+
+def _are_known(tree: Tree, names: Mapping[Path, str]) -> bool:
+    """Whether the class list or the model has these classes. One object class needs no names."""
+    known = {tuple(words(name)) for name in tree.class_names}
+    found = {tuple(words(name)) for name in set(names.values())}
+    return len(found | known) > 2 and found <= known
+
+
+def _look_like_classes(contents: _Contents, several: bool) -> bool:
+    if several:
+        return contents.overlap <= _MOST_OVERLAP
+    # Masks with a value for each class need no names, and in mostly white ones the object may be black.
+    has_own_values = bool(contents.values - {1, 255, 65535})
+    return not has_own_values and min(contents.cover.values()) < 0.75
+
+
+def _names(tree: Tree, labels_of: Matches, own_only: bool) -> dict[Path, str]:
+    """What each mask's folder and name say beyond its image's name, and with `own_only` its image's folder.
+
+    In `lab/images` with `lab/masks`, "lab" is as much the photo's word as the mask's. Where a mask says
+    nothing more, the result is that mask alone, with an empty name.
+    """
+    parts: dict[Path, list[str]] = {}
+    for image, labels in labels_of.items():
+        for label in labels:
+            parts[label] = _extra_words(tree, label, image, own_only)
+            if not parts[label]:  # as in any ordinary data set
+                return {label: ""}
+    shared = set.intersection(*map(set, parts.values())) - {"class"}
+    names = {}
+    for label, own in parts.items():
+        names[label] = " ".join([word for word in own if word not in shared] or own)
+    return names
+
+
+def _extra_words(tree: Tree, label: Path, image: Path, own_only: bool) -> list[str]:
+    in_name = words(plain_stem(label))
+    in_folder = list(tree.place(label.parent).rest)
+    if label.parent == image.parent and own_only:
+        in_folder = []
+    elif own_only:
+        taken = {*tree.place(image.parent).rest, *words(plain_stem(image))}
+        in_folder = [word for word in in_folder if word not in taken]
+    for word in words(plain_stem(image)):
+        if word in in_name:
+            in_name.remove(word)
+    is_numbered_class = len(in_name) > 1 and in_name[-2] in ("class", "cls")
+    in_name = [word for word in in_name if meaning(word).rest and not meaning(word).role]
+    while in_name and in_name[-1].isdecimal() and not is_numbered_class:  # counts the objects of one class
+        in_name.pop()
+    return list(dict.fromkeys(in_folder + in_name))
+
+
+def _look_into(labels_of: Matches, names: Mapping[Path, str]) -> _Contents | None:
+    """None unless the masks are binary."""
+    groups = list(labels_of.values())
+    chosen = [*spread(groups, _SAMPLED), *spread([labels for labels in groups if len(labels) > 1], _SAMPLED)]
+    chosen += {names[label]: labels for labels in groups for label in labels}.values()
+    covers: dict[str, list[float]] = {}
+    values: set[int] = set()
+    overlapping = smaller = 0
+    for labels in dict.fromkeys(map(tuple, chosen)):
+        masks = []
+        for label in labels:
+            try:
+                raw = read_own_size(mask_source(label))
+            except DataError:  # the scan reports it
+                continue
+            marked = _marked(raw)
+            if marked is None:
+                return None
+            if marked.any() and not raw.lossy:
+                values.add(int(raw.codes[marked].max()))
+            covers.setdefault(names[label], []).append(float(marked.mean()))
+            masks.append(marked)
+        masks.sort(key=np.count_nonzero)
+        for mask in masks[:-1]:
+            smaller += np.count_nonzero(mask)
+            others = [other for other in masks if other is not mask and other.shape == mask.shape]
+            overlapping += np.count_nonzero(mask & np.any(others, axis=0))
+    if not covers:
+        return None
+    cover = {name: float(np.mean(shares)) for name, shares in covers.items()}
+    return _Contents(overlapping / max(smaller, 1), cover, values)
+
+
+def _marked(raw: Raw) -> NDArray[np.bool_] | None:
+    """(H, W): where a binary mask is not black. None for any other mask."""
+    flat = raw.codes.ravel()
+    codes = np.unique(flat[runs(flat)[0]])
+    if raw.kind == "value" and (raw.lossy or len(codes) > 8):  # with soft or JPEG edges
+        between = np.mean((flat > 32) & (flat < 224))
+        reaches_white = codes[-1] >= 224 or (raw.lossy and codes[-1] <= 32)
+        return raw.codes > 127 if between < 0.1 and reaches_white and codes[-1] < 256 else None
+    keys = keys_of(codes, raw.kind, raw.legend, by_colour=True)
+    lit = [code for code, key in zip(codes, keys, strict=True) if key not in (0, None, (0, 0, 0))]
+    if raw.kind == "colour" and len(codes) == 2 and TRANSPARENT in codes:  # black strokes on a clear layer
+        lit = [codes[1]]
+    return np.isin(raw.codes, lit) if len(lit) < 2 else None

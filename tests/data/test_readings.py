@@ -1,0 +1,336 @@
+"""Folders that invite a wrong reading: each is read rightly, or refused with the option that settles it."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from msnet.data import read_labels
+from msnet.images import Window
+from tests.data.builders import (
+    SIZE,
+    faults,
+    folder,
+    labels_of,
+    look,
+    names_at,
+    photo,
+    read,
+    rows,
+    save,
+    valued,
+)
+
+NAMES = np.array(["background", "cat", "dog"])
+
+
+def binary(labels, value=1):
+    return (labels == value).astype(np.uint8) * 255
+
+
+def photos(root, count=6, name="images/pic_{}.jpg"):
+    for number in range(count):
+        save(root / name.format(number), photo(number))
+        yield number
+
+
+def offered_masks(dataset):
+    (fault,) = faults(dataset)
+    return [shlex.split(choice)[0] for choice in re.findall(r"\(--masks ([^)]+)\)", fault.message)]
+
+
+def box(labels, value):
+    ys, xs = np.nonzero(labels == value)
+    return [[int(xs.min()), int(ys.min())], [int(xs.max()), int(ys.max())]]
+
+
+def labelme(path, labels):
+    shapes = [{"label": NAMES[v], "shape_type": "rectangle", "points": box(labels, v)} for v in (1, 2)]
+    save(path, {"shapes": shapes})
+
+
+def test_two_formats_that_agree_are_read(tmp_path):
+    for number in photos(tmp_path):
+        labelme(tmp_path / f"images/pic_{number}.json", rows(number))
+        save(tmp_path / f"masks/pic_{number}.png", np.roll(rows(number), 1, axis=1) * 7)
+    dataset = read(tmp_path)
+    assert (names_at(dataset) == NAMES[rows(0)]).all()
+    assert [len(files) for files in dataset.unused.values()] == [6]
+
+
+@pytest.mark.parametrize("change", ["lacks a class", "merges classes", "moved", "labels more images"])
+def test_two_formats_that_differ_are_refused(tmp_path, change):
+    for number in photos(tmp_path):
+        mask = rows(number)
+        if change != "labels more images" or number < 5:
+            labelme(tmp_path / f"images/pic_{number}.json", mask)
+        if change == "merges classes":
+            mask = np.minimum(mask, 1)
+        elif number == 3 and change != "labels more images":
+            mask = mask % 2 if change == "lacks a class" else mask[:, ::-1]
+        if change != "labels more images" or number:
+            save(tmp_path / f"masks/pic_{number}.png", mask)
+    choices = offered_masks(look(tmp_path, unlabelled="skip"))
+    layouts = {read(tmp_path, masks=choice, unlabelled="skip").layout for choice in choices}
+    assert layouts == {"LabelMe JSON", "image and mask files"}
+
+
+@pytest.mark.parametrize("name", ["1st_manual/{}_manual1.png", "vessels/{}.png", "gt/v{}x.png"])
+def test_a_second_folder_of_masks_is_not_passed_over(tmp_path, name):
+    for number in photos(tmp_path, name="images/{}_training.png"):
+        save(tmp_path / name.format(number), binary(rows(number)))
+        save(tmp_path / f"mask/{number}_training_mask.png", binary(rows(number) > 0))
+    slip = tmp_path / name.format(2)
+    slip.rename(slip.with_stem("2_manaul"))
+    assert set(offered_masks(look(tmp_path))) == {"mask", name.split("/")[0]}
+
+
+@pytest.mark.parametrize("both", [True, False])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "masks/{name}/pic_{n}.png",
+        "{name}_masks/pic_{n}.png",
+        "masks/pic_{n}-{name}-0.png",
+        "masks/pic_{n}_{name}_mask.png",
+        "masks/{name}_pic_{n}.png",
+        "masks/pic_{n}/{name}.png",
+        "images/pic_{n}_{name}.png",
+        "masks/{name}/pic_{n}.npy",
+    ],
+)
+def test_one_mask_for_each_class(tmp_path, name, both):
+    expected = []
+    for number in photos(tmp_path):
+        values = [1, 2] if both else [1 + number % 2]
+        expected.append(rows(number) * np.isin(rows(number), values))
+        for value in values:
+            path = tmp_path / name.format(name=NAMES[value], n=number)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (np.save if path.suffix == ".npy" else save)(path, binary(rows(number), value))
+    dataset = read(tmp_path)
+    assert dataset.classes.names == list(NAMES)
+    assert np.array_equal(labels_of(dataset), expected)
+    assert np.array_equal(labels_of(read(tmp_path, mask_names="one-class")), np.minimum(expected, 1))
+    assert not dataset.unused
+
+
+def test_a_model_reads_class_masks_as_it_was_trained(tmp_path):
+    for number in photos(tmp_path / "both"):
+        save(tmp_path / f"both/masks/{NAMES[1 + number % 2]}/pic_{number}.png", binary(rows(number)))
+    for number in photos(tmp_path / "dogs"):
+        save(tmp_path / f"dogs/masks/dog/pic_{number}.png", binary(rows(number)))
+    assert (names_at(read(tmp_path / "dogs", read(tmp_path / "both").classes)) == "dog").sum() == (
+        rows(0) == 1
+    ).sum()
+    as_one = read(tmp_path / "both", mask_names="one-class").classes
+    assert (labels_of(read(tmp_path / "both", as_one))[1] == (rows(1) == 1)).all()
+
+
+@pytest.mark.parametrize("names", [("lab", "field"), ("batch 1", "batch 2"), ("vessels", "vesels")])
+def test_sources_are_not_classes(tmp_path, names):
+    for number in photos(tmp_path):
+        save(tmp_path / f"masks/{names[number % 2]}/pic_{number}.png", binary(rows(number)))
+    assert read(tmp_path).classes.values == [0, 255]
+
+
+def test_two_annotators_are_not_classes(tmp_path):
+    for number in photos(tmp_path):
+        save(tmp_path / f"masks/anna/pic_{number}.png", binary(rows(number)))
+        save(tmp_path / f"masks/ben/pic_{number}.png", np.roll(binary(rows(number)), 2, axis=1))
+    assert offered_masks(look(tmp_path)) == ["anna", "ben"]
+
+
+def test_nested_classes_keep_the_smaller_on_top(tmp_path):
+    for number in photos(tmp_path):
+        save(tmp_path / f"masks/disc/pic_{number}.png", binary(rows(number) > 0))
+        save(tmp_path / f"masks/cup/pic_{number}.png", binary(rows(number)))
+    assert "--mask-names classes" in faults(look(tmp_path))[0].message
+    assert (
+        names_at(read(tmp_path, mask_names="classes")) == np.array(["background", "cup", "disc"])[rows(0)]
+    ).all()
+
+
+def with_strays(root, strays):
+    masks = valued(0, 255, count=8)
+    for at, stray in enumerate(strays):
+        masks[at][-5:-1, 1:5] = stray
+    return folder(root, masks)
+
+
+@pytest.mark.parametrize("class_list", [None, "background\nwound", "value,name\n0,skin\n255,wound"])
+@pytest.mark.parametrize("strays", [(32, 32), (7,), (2, 3, 254), (127, 128)])
+def test_stray_greys_do_not_erase_the_foreground(tmp_path, strays, class_list):
+    if class_list:
+        save(tmp_path / "classes.txt", class_list)
+    dataset = read(with_strays(tmp_path, strays))
+    assert (dataset.classes.values, set(dataset.classes.ignored)) == ([0, 255], set(strays))
+    assert np.array_equal(np.equal(labels_of(dataset), 1), np.equal(valued(0, 255, count=8), 255))
+
+
+def test_a_stray_1_may_be_a_rare_class(tmp_path):
+    assert "--keep 255" in faults(look(with_strays(tmp_path, (1, 1))))[0].message
+    assert read(tmp_path, keep=(255,)).classes.values == [0, 255]
+    assert read(tmp_path, ignore=(255,)).classes.values == [0, 1]
+    save(tmp_path / "classes.txt", "background\nwound")
+    assert [fault.kind for fault in faults(look(tmp_path))] == ["almost nothing to learn"]
+
+
+def test_a_few_pixels_are_nothing_to_learn(tmp_path):
+    masks = np.zeros((8, *SIZE), np.uint8)
+    masks[2, 3, 3:6] = 1
+    assert "only 3 pixels" in faults(look(folder(tmp_path, masks)))[0].message
+
+
+@pytest.mark.parametrize("suffix", [".png", ".bmp", ".jpg"])
+def test_photos_that_are_their_masks(tmp_path, suffix):
+    for number, mask in enumerate(valued(0, 255)):
+        save(tmp_path / f"images/{number}{suffix}", np.dstack([mask] * 3), quality=95)
+        save(tmp_path / f"masks/{number}.png", mask)
+    assert [fault.kind for fault in faults(look(tmp_path))] == ["photos equal their masks"]
+
+
+def test_copies_of_masks_give_way_to_the_photos(tmp_path):
+    for number in photos(tmp_path, name="cases/n{0}/n{0}.bmp"):
+        for place in ("masks", f"cases/n{number}/n{number}_lesion"):
+            save(tmp_path / f"{place}/n{number}_lesion.bmp", binary(rows(number)))
+    assert [sample.image.stem for sample in read(tmp_path).split("all")] == [f"n{n}" for n in range(6)]
+
+
+def test_masks_elsewhere_on_the_map(tmp_path):
+    rasterio = pytest.importorskip("rasterio")
+    places = [(0, 1, 32633), (0.5, 1, 32633), (3, 1, 32633), (0, 2, 32633), (0, 1, 32634)]
+    for number, place in enumerate(places):
+        for kind, band, (east, step, epsg) in (
+            ("images", photo(number)[..., 0], places[0]),
+            ("masks", rows(number), place),
+        ):
+            (tmp_path / kind).mkdir(exist_ok=True)
+            transform = rasterio.Affine(step, 0, 500_000 + east, 0, -step, 4_000_000)
+            path = tmp_path / f"{kind}/{number}.tif"
+            with rasterio.open(
+                path, "w", "GTiff", *SIZE[::-1], 1, f"EPSG:{epsg}", transform, "uint8"
+            ) as file:
+                file.write(band, 1)
+    assert [fault.file[-5] for fault in faults(look(tmp_path))] == ["2", "3", "4"]
+    assert read(tmp_path, ignore_georeference=True).found == {"all": 5}
+
+
+def turned(root, orientation, fit, telling=True):
+    """Square photos under an EXIF tag, with masks that fit them upright or as stored."""
+    undo = {2: np.fliplr, 3: lambda array: np.rot90(array, 2), 6: np.rot90}[orientation]
+    exif = Image.Exif()
+    exif[274] = orientation
+    expected = []
+    for number, way in enumerate(fit):
+        labels = rows(number, size=(48, 48))
+        labels[30:] = 0
+        pixels = (
+            photo(number, (48, 48)) // 3 + labels[..., None] * np.uint8(80)
+            if telling
+            else np.full((48, 48), number, np.uint8)
+        )
+        save(root / f"images/{number}.jpg", undo(pixels).copy(), exif=exif)
+        save(root / f"masks/{number}.png", undo(labels).copy() if way == "s" else labels)
+        expected.append(labels)
+    return expected
+
+
+@pytest.mark.parametrize("fit", ["ssss", "uuuu", "susu"])
+@pytest.mark.parametrize("orientation", [2, 3, 6])
+def test_outlines_show_which_way_masks_lie(tmp_path, orientation, fit):
+    expected = turned(tmp_path, orientation, fit)
+    assert np.array_equal(labels_of(read(tmp_path)), expected)
+
+
+@pytest.mark.parametrize("way", ["stored", "upright"])
+def test_masks_that_may_lie_either_way_need_an_option(tmp_path, way):
+    expected = turned(tmp_path, 3, way[0] * 4, telling=False)
+    assert "--mask-orientation stored" in faults(look(tmp_path))[0].message
+    assert np.array_equal(labels_of(read(tmp_path, mask_orientation=way)), expected)
+
+
+@pytest.mark.parametrize("size", [(20, 28), (10, 14), (80, 112), (30, 42), (32, 32)])
+def test_masks_at_another_scale(tmp_path, size):
+    for number in photos(tmp_path, 3):
+        save(tmp_path / f"masks/pic_{number}.png", rows(number, size=size))
+    is_whole = size[0] in (10, 20, 80)
+    if not is_whole:
+        (fault,) = faults(look(tmp_path))
+        assert "--resize-masks" in fault.message
+    dataset = read(tmp_path, resize_masks=not is_whole)
+    expected = np.array(Image.fromarray(rows(0, size=size)).resize(SIZE[::-1], Image.Resampling.NEAREST))
+    sample, window = dataset.split("all")[0], Window(7, 13, 21, 30)
+    assert (read_labels(sample, dataset.classes) != expected).mean() < 0.03  # centres that lie on a border
+    assert (read_labels(sample, dataset.classes, window) == labels_of(dataset)[0][window.slices]).all()
+
+
+@pytest.mark.parametrize("name", ["{}_{}", "{}/{}", "{1}{0}"])
+def test_x_and_y(tmp_path, name):
+    for split in ("train", "val"):
+        save(tmp_path / name.format("X", split) / "1.png", photo(split))
+        save(tmp_path / name.format("Y", split) / "1.png", rows(split))
+    assert np.array_equal(labels_of(read(tmp_path)), [rows("train"), rows("val")])
+
+
+def test_a_near_black_background(tmp_path):
+    masks = valued((30, 30, 30), (200, 0, 0), (0, 0, 200))
+    masks[2][:] = 30
+    assert read(folder(tmp_path, masks)).classes.palette == [(0, 0, 200), (30, 30, 30), (200, 0, 0)]
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_one_name_is_the_object(tmp_path, white):
+    save(folder(tmp_path, valued(0, white)) / "data.yaml", "train: images\nnames:\n  0: crack\n")
+    classes = read(tmp_path).classes
+    assert (classes.names, classes.values) == (["background", "crack"], [0, white])
+
+
+def test_a_yaml_with_only_a_count(tmp_path):
+    folder(tmp_path / "a", valued(0, 1))
+    folder(tmp_path / "b", valued(0, 1, count=2))
+    save(tmp_path / "data.yaml", "train: a/images\ntest: b/images\nnc: 3\n")
+    dataset = read(tmp_path)
+    assert (dataset.found, dataset.classes.values) == ({"train": 3, "test": 2}, [0, 1, 2])
+
+
+def test_a_class_with_an_empty_value(tmp_path):
+    table = save(
+        tmp_path / "table.csv", "value,colour,name\n0,#000000,background\n,#ff0000,cat\n2,#00ff00,dog"
+    )
+    assert (
+        "'cat' has no value"
+        in faults(look(folder(tmp_path / "masks", valued(0, 2)), classes=table))[0].message
+    )
+    for number in photos(tmp_path / "shapes"):
+        labelme(tmp_path / f"shapes/images/pic_{number}.json", rows(number))
+    dataset = read(tmp_path / "shapes", classes=table)
+    assert dict(zip(dataset.classes.names, dataset.classes.values, strict=True)) == {
+        "background": 0,
+        "dog": 2,
+        "cat": 3,
+    }
+    assert (names_at(dataset) == NAMES[rows(0)]).all()
+
+
+def test_values_that_no_png_holds(tmp_path):
+    save(tmp_path / "shapes/a.jpg", photo(0))
+    save(tmp_path / "shapes/a.txt", "100001 0 0 0.5 0 0.5 0.5")
+    assert read(tmp_path / "shapes").classes.values == [0, 1]
+    folder(tmp_path / "ids", [mask.astype(np.int32) * 100_001 for mask in valued(0, 1)], ".tif")
+    assert [fault.kind for fault in faults(look(tmp_path / "ids"))] == ["class value out of range"]
+
+
+def test_joiners_stay_in_class_names(tmp_path):
+    names = ["background", "\u0645\u06cc\u200c\u0631\u0648\u062f", "\U0001f469\u200d\U0001f33e"]
+    save(folder(tmp_path, valued(0, 1, 2)) / "classes.txt", "\n".join(names))
+    assert read(tmp_path).classes.names == names
+
+
+def test_two_class_lists_that_disagree(tmp_path):
+    save(folder(tmp_path, valued(0, 1, 2)) / "classes.csv", "value,name\n0,soil\n1,crop\n2,weed")
+    other = save(tmp_path / "labelmap.json", {"soil": 0, "weed": 1, "crop": 2})
+    assert "--classes" in faults(look(tmp_path))[0].message
+    assert read(tmp_path, classes=other).classes.names == ["soil", "weed", "crop"]
