@@ -1,0 +1,1 @@
+"""Objects as polygons, and the files that hold them."""
