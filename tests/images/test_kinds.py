@@ -149,3 +149,12 @@ images.read_image("a.tif"), images.read_image("a.png")
 assert state() == before
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
+def test_a_stack_behind_one_header_is_refused(tmp_path):
+    path = tmp_path / "a.tif"
+    Image.fromarray(RGB[..., 0]).save(path, description="ImageJ=1.54f\nimages=3\nslices=3\n")
+    assert images.image_info(path).bands == 1  # a slice that kept its stack's description
+    path.write_bytes(path.read_bytes() + RGB[..., 1:].tobytes())
+    with pytest.raises(DataError, match="stack of several pages"):
+        images.read_image(path)

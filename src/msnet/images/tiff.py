@@ -56,15 +56,22 @@ def open_reader(path: Path, bands: int | None = None) -> Reader:
 def _channel_pages(path: Path, page: tags.ImageFileDirectory_v2, second: tags.ImageFileDirectory_v2) -> int:
     """How many pages the image has for its channels. Refuses a stack in depth or time."""
     same_size = all(second.get(side) == page[side] for side in (tags.IMAGEWIDTH, tags.IMAGELENGTH))
-    if not same_size or second.get(_NEW_SUBFILE_TYPE, 0) & 0b101:  # an overview or a mask
-        return 1
     pages, channels = described_pages(str(page.get(tags.IMAGEDESCRIPTION, "")))
-    if pages == channels and 1 < channels <= MOST_CHANNELS:
-        return channels
+    if same_size and not second.get(_NEW_SUBFILE_TYPE, 0) & 0b101:  # neither an overview nor a mask
+        if pages == channels and 1 < channels <= MOST_CHANNELS:
+            return channels
+    elif page.next or pages == 1 or not _has_room_for(pages, path, page):
+        return 1
     raise DataError(
         f"{path} is a stack of several pages. Save each slice or frame as a file of its own (in ImageJ: File > "
         "Save As > Image Sequence). If the pages are channels, say so in Image > Properties, and save it again."
     )
+
+
+def _has_room_for(pages: int, path: Path, page: tags.ImageFileDirectory_v2) -> bool:
+    """ImageJ gives a huge stack one header, and lays all its pages behind it."""
+    page_bytes = sum(page.get(tags.STRIPBYTECOUNTS, ()))
+    return page.get(tags.COMPRESSION, 1) == 1 and 0 < pages * page_bytes <= path.stat().st_size
 
 
 def _needs_rasterio(path: Path, page: tags.ImageFileDirectory_v2) -> bool:

@@ -43,7 +43,7 @@ class _Annotation(NamedTuple):
     image: str
     category: str
     has_outline: bool
-    reach: float  # the highest y of its first polygon
+    reach: tuple[float, float]  # the highest x and y of its first polygon
     content: bytes  # far smaller than its lists of floats
 
 
@@ -89,9 +89,9 @@ def _shrunk(item: dict[str, Any]) -> Any:
         return item
     outline = item.get("segmentation")
     content = marshal.dumps((item.get("id"), outline, None if outline else item.get("bbox")), 2)
-    reach = 0.0
+    reach = 0.0, 0.0
     with suppress(*FAULTS):  # run lengths; or a fault, which drawing will name
-        reach = float(max(outline[0][1::2]))  # type: ignore[index]
+        reach = float(max(outline[0][::2])), float(max(outline[0][1::2]))  # type: ignore[index]
     return _Annotation(
         plain_id(item["image_id"]), plain_id(item["category_id"]), bool(outline), reach, content
     )
@@ -157,10 +157,11 @@ def _add_pairs(
 
 
 def _overflows_stated_sides(annotations: list[_Annotation], images: Mapping[str, Any]) -> bool:
-    """Whether some polygon fits its image only if the stated width is the height."""
+    """Whether some polygon fits its image only with the stated sides swapped."""
     for item in annotations:
-        image = images[item.image]
-        if 1.02 * int(image.get("height") or 0) + 1 < item.reach <= int(image.get("width") or 0) + 1:
+        image, (x, y) = images[item.image], item.reach
+        height, width = int(image.get("height") or 0) + 1, int(image.get("width") or 0) + 1
+        if x <= height and y <= width and (x > 1.02 * width or y > 1.02 * height):
             return True
     return False
 
