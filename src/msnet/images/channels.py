@@ -61,14 +61,16 @@ def described_pages(description: str) -> tuple[int, int]:
 def channel_files(path: Path) -> list[Path]:
     """The files that make up the image that `path` belongs to: mostly `path` alone.
 
-    nnU-Net keeps channels as `case_0000.png`, `case_0001.png` and so on. Frames of a video have such names
-    too, so they are channels only where a `dataset.json` in their folder, or the one above, lists several.
+    nnU-Net keeps channels as `imagesTr/case_0000.png`, `case_0001.png` and so on. Masks and frames have such
+    names too, so they are channels only in an `images...` folder, beside a `dataset.json` that lists several.
     """
     name = re.fullmatch(r"(.+)_(0\d{3})", path.stem)
     if not name or int(name[2]) >= MOST_CHANNELS:
         return [path]
     folder = path.absolute().parent
-    count = _listed_channels(folder / "dataset.json") or _listed_channels(folder.parent / "dataset.json")
+    if not folder.name.lower().startswith("images"):
+        return [path]
+    count = _listed_channels(folder.parent / "dataset.json")
     files = [path.with_stem(f"{name[1]}_{number:04}") for number in range(min(count, MOST_CHANNELS))]
     if path not in files or not any(file.is_file() for file in files[1:]):
         return [path]  # R, G and B are listed as three channels, and kept in one file

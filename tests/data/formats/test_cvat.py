@@ -28,12 +28,20 @@ def export(root, *images):
     ("shape", "expected", "slack"),
     [
         (SQUARE, box(5, 4, 30, 20), 0),
-        ('<box label="cat" xtl="10" ytl="15" xbr="40" ybr="25" rotation="30"/>', (abs(U) < 15) & (abs(V) < 5), 10),
+        (
+            '<box label="cat" xtl="10" ytl="15" xbr="40" ybr="25" rotation="30"/>',
+            (abs(U) < 15) & (abs(V) < 5),
+            10,
+        ),
         ('<ellipse label="cat" cx="25" cy="20" rx="18" ry="6" rotation="30"/>', oval(25, 20, 18, 6, 30), 12),
         ('<polyline label="cat" points="5,20;40,20"/>', box(5, 18, 41, 23), 0),
-        ('<mask label="cat" rle="1, 4, 1" left="12" top="7" width="3" height="2"/>', box(13, 7, 15, 8) | box(12, 8, 14, 9), 0),
+        (
+            '<mask label="cat" rle="1, 4, 1" left="12" top="7" width="3" height="2"/>',
+            box(13, 7, 15, 8) | box(12, 8, 14, 9),
+            0,
+        ),
     ],
-)  # fmt: skip
+)
 def test_shapes(tmp_path, shape, expected, slack):
     dataset = read(export(tmp_path, ("default", shape + CORNER)), line_width=5)
     assert wrong_pixels(dataset, "cat", expected) <= slack

@@ -56,10 +56,18 @@ def task(*annotations, image=UPLOAD, number=1):
     [
         (SQUARE, box(14, 4, 28, 20), 0),
         ({"format": "rle", "rle": RUNS, "brushlabels": ["cat"]}, STROKE, 0),
-        ({"x": 50, "y": 50, "radiusX": 25, "radiusY": 15, "rotation": 30, "ellipselabels": ["cat"]}, oval(28, 20, 14, 6, 30), 12),
-        ({"x": 25, "y": 10, "width": 50, "height": 25, "rotation": 30, "rectanglelabels": ["cat"]}, (abs(U - 14) < 14) & (abs(V - 5) < 5), 10),
+        (
+            {"x": 50, "y": 50, "radiusX": 25, "radiusY": 15, "rotation": 30, "ellipselabels": ["cat"]},
+            oval(28, 20, 14, 6, 30),
+            12,
+        ),
+        (
+            {"x": 25, "y": 10, "width": 50, "height": 25, "rotation": 30, "rectanglelabels": ["cat"]},
+            (abs(U - 14) < 14) & (abs(V - 5) < 5),
+            10,
+        ),
     ],
-)  # fmt: skip
+)
 def test_regions(tmp_path, minimal, value, expected, slack):
     save(tmp_path / "photos/my cat (1).jpg", photo(0))
     row = {"id": 1, "image": UPLOAD, "tag": [value | SIZE, CORNER | SIZE], "annotator": 1, "annotation_id": 9}

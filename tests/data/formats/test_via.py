@@ -44,12 +44,20 @@ def as_csv(path, entries, first="filename", delimiter=","):
         (SQUARE, box(5, 4, 30, 20), 0),
         ({"name": "rect", "x": 5, "y": 4, "width": 25, "height": 16}, box(5, 4, 30, 20), 0),
         ({"name": "circle", "cx": 25, "cy": 20, "r": 12}, oval(25, 20, 12, 12), 12),
-        ({"name": "ellipse", "cx": 25, "cy": 20, "rx": 18, "ry": 6, "theta": 0.5}, oval(25, 20, 18, 6, 28.65), 12),
+        (
+            {"name": "ellipse", "cx": 25, "cy": 20, "rx": 18, "ry": 6, "theta": 0.5},
+            oval(25, 20, 18, 6, 28.65),
+            12,
+        ),
         ({"name": "polyline", "all_points_x": [5, 40], "all_points_y": [20, 20]}, box(5, 18, 41, 23), 0),
-        ({"name": "polyline", "all_points_x": [5, 30, 30, 5, 5], "all_points_y": [4, 4, 20, 20, 4]}, box(5, 4, 30, 20), 0),
+        (
+            {"name": "polyline", "all_points_x": [5, 30, 30, 5, 5], "all_points_y": [4, 4, 20, 20, 4]},
+            box(5, 4, 30, 20),
+            0,
+        ),
         ({"name": "point", "cx": 25, "cy": 20}, np.hypot(X - 25, Y - 20) <= 3, 8),
     ],
-)  # fmt: skip
+)
 def test_shapes(tmp_path, shape, expected, slack):
     save(tmp_path / "via.json", export(tmp_path, a=[(shape, {"kind": "cat"}), (CORNER, {"kind": "dog"})]))
     assert wrong_pixels(read(tmp_path, line_width=5), "cat", expected) <= slack

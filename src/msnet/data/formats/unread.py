@@ -17,6 +17,7 @@ _ROIS = (
     "In Fiji, fill the ROIs on a blank image with one value for each class, and save it as a PNG in masks/."
 )
 _ARCHIVE = "Write its images and masks out as files of the same name, in images/ and masks/."
+_OTHERWISE = "If the data is in other files, name them with --images and --masks."
 
 
 class _Format(NamedTuple):
@@ -75,7 +76,8 @@ def find(tree: Tree) -> Layout | None:
             found = _format_of(file)
             if found and found.name not in named:
                 named.add(found.name)
-                layout.findings.fail("format not read", file, f"{file} is {found.name}. {found.fix}")
+                message = f"{file} is {found.name}, which is not read. {found.fix} {_OTHERWISE}"
+                layout.findings.fail("format not read", file, message)
     return layout if named else None
 
 

@@ -18,6 +18,7 @@ from msnet.images.pillow import open_header
 
 _OUTSIDE = "they lie wholly outside their images"
 _TOO_SMALL = "they cover no pixel"
+_LARGEST_UNCUT = 2048**2
 _LONGEST_OUTLINE = 10**7  # pixels; pycocotools takes 80 bytes for each
 
 
@@ -49,8 +50,12 @@ class Canvas:
             # Within its own box, so that the work does not grow with the image.
             left, top = map(math.floor, points.min(axis=0))
             right, bottom = map(math.ceil, points.max(axis=0))
-            box = Window(top, left, bottom - top + 1, right - left + 1).overlap(self._window)
+            own = Window(top, left, bottom - top + 1, right - left + 1)
+            box = own.overlap(self._window)
             if box:
+                # pycocotools rounds corners before its box another way, so a window cuts only a huge outline.
+                if own.height * own.width <= _LARGEST_UNCUT:
+                    box = own.overlap(Window(0, 0, *self.size)) or box
                 outline = (points - (box.left, box.top)).ravel().tolist()
                 mask = rle.decode(rle.frPyObjects([outline], box.height, box.width))[..., 0]
                 covered = covered or bool(mask.any())
