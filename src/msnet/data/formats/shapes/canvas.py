@@ -21,6 +21,8 @@ _TOO_SMALL = "they cover no pixel"
 _LARGEST_UNCUT = 2048**2
 _LONGEST_OUTLINE = 10**7  # pixels; pycocotools takes 80 bytes for each
 
+_Bounds = tuple[float, float, float, float]  # left, top, right, bottom
+
 
 class UnusedShapeError(Exception):
     """A shape labels no pixel. The message is the reason, and completes "Not used, since ..."."""
@@ -42,30 +44,16 @@ class Canvas:
         outlines = tuple(points for points in outlines if len(points) > 2)
         if not outlines:
             raise UnusedShapeError(_TOO_SMALL)
-        self._require_near(np.concatenate(outlines), margin=-1e-9)
-        covered = False
-        for points in outlines:
-            if len(points) * max(self.size) > _LONGEST_OUTLINE / 16:
-                _require_short(points)
-            # Within its own box, so that the work does not grow with the image.
-            left, top = map(math.floor, points.min(axis=0))
-            right, bottom = map(math.ceil, points.max(axis=0))
-            own = Window(top, left, bottom - top + 1, right - left + 1)
-            box = own.overlap(self._window)
-            if box:
-                # pycocotools rounds corners before its box another way, so a window cuts only a huge outline.
-                if own.height * own.width <= _LARGEST_UNCUT:
-                    box = own.overlap(Window(0, 0, *self.size)) or box
-                outline = (points - (box.left, box.top)).ravel().tolist()
-                mask = rle.decode(rle.frPyObjects([outline], box.height, box.width))[..., 0]
-                covered = covered or bool(mask.any())
-                self._paste(key, mask, box.top, box.left)
-        if not covered and self._window[2:] == self.size:
+        bounds = [_bounds(points) for points in outlines]
+        lefts, tops, rights, bottoms = zip(*bounds, strict=True)
+        self._require_near((min(lefts), min(tops), max(rights), max(bottoms)), margin=-1e-9)
+        covered = [self._fill(key, points, box) for points, box in zip(outlines, bounds, strict=True)]
+        if not any(covered) and self._window[2:] == self.size:
             raise UnusedShapeError(_TOO_SMALL)
 
     def polygon(self, key: Key, points: Points, holes: Sequence[Points] = ()) -> None:
         """Filled with its outline, as LabelMe, Supervisely and Ultralytics draw it. Holes show what is below."""
-        self._require_near(points)
+        self._require_near(_bounds(points))
         if not holes:
             self._draw.polygon(self._local(points), fill=self._code(key), outline=self._code(key))
             return
@@ -77,24 +65,24 @@ class Canvas:
         self._image.paste(self._code(key), (0, 0), stencil)
 
     def line(self, key: Key, points: Points) -> None:
-        self._require_near(points, self._line_width / 2)
+        self._require_near(_bounds(points), self._line_width / 2)
         self._draw.line(self._local(points), fill=self._code(key), width=self._line_width)
 
     def circle(self, key: Key, centre: Points, radius: float) -> None:
         corners = np.stack([centre - radius, centre + radius])
-        self._require_near(corners)
+        self._require_near(_bounds(corners))
         self._draw.ellipse(self._local(corners), fill=self._code(key))
 
     def dots(self, key: Key, points: Points) -> None:
         radius = self._line_width / 2
-        self._require_near(points, radius)
+        self._require_near(_bounds(points), radius)
         for point in points:
             self._draw.ellipse(self._local(np.stack([point - radius, point + radius])), fill=self._code(key))
 
     def bitmap(self, key: Key, mask: NDArray[Any], top: int = 0, left: int = 0) -> None:
         if not mask.any():
             raise UnusedShapeError(_TOO_SMALL)
-        self._require_near(np.array([[left, top], [left + mask.shape[1] - 1, top + mask.shape[0] - 1]]))
+        self._require_near((left, top, left + mask.shape[1] - 1, top + mask.shape[0] - 1))
         self._paste(key, mask, top, left)
 
     def require_room(self, height: int, width: int) -> None:
@@ -111,8 +99,25 @@ class Canvas:
     def raw(self, unused: Sequence[tuple[str, str]]) -> Raw:
         return Raw(np.asarray(self._image), "drawn", list(self._codes), unused=tuple(unused))
 
-    def _require_near(self, points: Points, margin: float = 0) -> None:
-        (left, top), (right, bottom) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
+    def _fill(self, key: Key, points: Points, bounds: _Bounds) -> bool:
+        """Fill one outline within its own box, so that the work does not grow with the image."""
+        left, top = math.floor(bounds[0]), math.floor(bounds[1])
+        own = Window(top, left, math.ceil(bounds[3]) - top + 1, math.ceil(bounds[2]) - left + 1)
+        box = own.overlap(self._window)
+        if not box:
+            return False
+        if len(points) * max(own[2:]) > _LONGEST_OUTLINE / 2:
+            _require_short(points)
+        # pycocotools rounds corners that lie before its box another way, so a window cuts only a huge outline.
+        if box != own and own.height * own.width <= _LARGEST_UNCUT:
+            box = own.overlap(Window(0, 0, *self.size)) or box
+        outline = (points - (box.left, box.top)).ravel().tolist()
+        mask = rle.decode(rle.frPyObjects([outline], box.height, box.width))[..., 0]
+        self._paste(key, mask, box.top, box.left)
+        return bool(np.count_nonzero(mask))
+
+    def _require_near(self, bounds: _Bounds, margin: float = 0) -> None:
+        left, top, right, bottom = bounds
         height, width = self.size
         if min(right, bottom) < -margin or left >= width + margin or top >= height + margin:
             raise UnusedShapeError(_OUTSIDE)
@@ -121,7 +126,8 @@ class Canvas:
 
     def _paste(self, key: Key, mask: NDArray[Any], top: int, left: int) -> None:
         corner = left - self._window.left, top - self._window.top
-        self._image.paste(self._code(key), corner, Image.fromarray(mask.astype(bool)))
+        stencil = Image.frombytes("1", mask.shape[::-1], mask.astype(bool).tobytes(), "raw", "1;8")
+        self._image.paste(self._code(key), corner, stencil)
 
     def _code(self, key: Key) -> int:
         return self._codes.setdefault(key, len(self._codes))
@@ -130,6 +136,11 @@ class Canvas:
         # Rounded down before the shift, so that a window shows just what the whole image does.
         local = (np.floor(points).astype(int) - (self._window.left, self._window.top)).ravel().tolist()
         return local if len(points) > 1 else local * 2
+
+
+def _bounds(points: Points) -> _Bounds:
+    x, y = points.T.tolist()  # for a few dozen points, lists are several times quicker
+    return min(x), min(y), max(x), max(y)
 
 
 def _require_short(points: Points) -> None:
