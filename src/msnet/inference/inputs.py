@@ -216,3 +216,24 @@ def resize_pixels(pixels: NDArray[Any], size: tuple[int, int], preprocessing: Pr
         resized = Image.fromarray(clipped.astype(np.float32)).resize(size[::-1], Image.Resampling.BILINEAR)
         bands.append(np.asarray(resized))
     return np.dstack(bands)
+
+
+def standardise(pixels: NDArray[Any], preprocessing: Preprocessing, multiple: int) -> NDArray[np.float32]:
+    """(H, W, bands) at the working size -> the model's input, (H', W', channels), padded to `multiple`."""
+    height, width, bands = pixels.shape
+    low, high = np.array(preprocessing.low), np.array(preprocessing.high)
+    if pixels.dtype != np.uint8 or low.max() > 0 or high.min() < 255:
+        pixels = (np.fmin(np.fmax(pixels, low, dtype="f4"), high, dtype="f4") - low.astype("f4"))  # NaN becomes low
+        low, high = low * 0, high - low
+    channels = len(preprocessing.mean)
+    if bands != channels:
+        pixels = pixels.repeat(channels, axis=2)
+    factor = 1 / ((high - low) * preprocessing.std)
+    offset = -low * factor - np.divide(preprocessing.mean, preprocessing.std)
+    image = np.zeros((height + -height % multiple, width + -width % multiple, channels), np.float32)
+    # Whole rows at a time: numpy is slow along a short last axis.
+    rows = image.reshape(len(image), -1)[:height, : width * channels]
+    rows[...] = pixels.reshape(height, -1)
+    rows *= np.tile(factor.astype(np.float32), width)
+    rows += np.tile(offset.astype(np.float32), width)
+    return image

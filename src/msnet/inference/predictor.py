@@ -14,16 +14,18 @@ from msnet.classes import ClassTable
 from msnet.errors import MSNetError, SettingsError
 from msnet.images import ImageLike, Picture, Window
 from msnet.inference.assembly import Labels, Piece, TileLogits
-from msnet.inference.backends import Backend
+from msnet.inference.backends import Backend, Halves
 from msnet.inference.inputs import ImagePart, InputImage
 from msnet.inference.joining import join
 from msnet.inference.planning import CRF_MARGIN, Options, PiecePlan, Tile, grown, plan_pieces, tile_span
 from msnet.inference.prediction import Prediction
 from msnet.inference.prefetch import prefetch
+from msnet.inference.video.sources import VideoSource, require_video_libraries
 from msnet.preprocessing import Preprocessing, Scaling
 
 if TYPE_CHECKING:
     from msnet.crf import CRFSettings
+    from msnet.inference.video.predicting import VideoPredictions
 
 _GROUP_PIXELS = 2**24  # of the images that wait for their batch to fill
 
@@ -100,7 +102,7 @@ class Predictor:
         options = Options(crf, slave, flip, scales)
         opened = InputImage(image, self.preprocessing, self.rgb_bands)
         opened.decode()
-        plans = self._plan(opened, options)
+        plans = self.plan(opened, options)
         if len(plans) > 1:
             return join(opened, self._pieces(opened, plans, options))
         [(_, _, prediction)] = self._pieces(opened, plans, options)
@@ -127,7 +129,7 @@ class Predictor:
         """
         chosen = Options(**options)
         opened = InputImage(ImagePart(image, window), self.preprocessing, self.rgb_bands)
-        yield from self._pieces(opened, self._plan(opened, chosen), chosen)
+        yield from self._pieces(opened, self.plan(opened, chosen), chosen)
 
     def stream_many(self, images: Iterable[ImageLike | ImagePart], **options: Any) -> Iterator[ImageResult]:
         """`stream` for each of `images`, in order. A bad image does not stop the rest.
@@ -154,6 +156,28 @@ class Predictor:
                 yield work
         yield from self._finish(group, chosen)
 
+    def video(
+        self,
+        source: VideoSource | Iterable[ImageLike],
+        *,
+        key_every: int | None = None,
+        live: bool | None = None,
+        **options: Any,
+    ) -> "VideoPredictions":
+        """A prediction for each frame of a video file, a stream's address, a camera's number or an iterable.
+
+        The Slave runs on key frames, which the motion chooses unless `key_every` does. With 1, the masks are
+        those of `predict`, whose options apply. A `live` source, as cameras and streams are, drops late frames.
+        """
+        require_video_libraries()
+        from msnet.inference.video.predicting import VideoPredictions
+
+        return VideoPredictions(self, source, key_every, live, Options(**options))
+
+    def halves(self) -> Halves | None:
+        """The Slave and the Master apart, for video."""
+        return self.backend.halves()
+
     def _prepare(self, image: InputImage | MSNetError, options: Options) -> _Work | ImageResult:
         """An image's one piece, to share a batch. A mosaic or a bad image gets its result at once."""
         if isinstance(image, MSNetError):
@@ -161,7 +185,7 @@ class Predictor:
         try:
             if not image.in_windows:
                 image.decode()
-            plans = self._plan(image, options)
+            plans = self.plan(image, options)
         except MSNetError as error:
             return ImageResult(None, error=error)
         if image.in_windows or len(plans) > 1:
@@ -188,7 +212,7 @@ class Predictor:
 
     # Step 1: plan.
 
-    def _plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
+    def plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
         preprocessing = self.preprocessing
         span = tile_span(image.window, preprocessing)
         tile_bytes = 0.0
@@ -235,6 +259,14 @@ class Predictor:
             work.seconds += seconds
 
     # Step 3: assemble.
+
+    def assemble(
+        self, image: InputImage, plan: PiecePlan, logits: Sequence[TileLogits], options: Options
+    ) -> Prediction:
+        """A piece's prediction, from the Master's logits for each of its tiles."""
+        results = {tile: _TileResult(master, None) for tile, master in zip(plan.tiles, logits, strict=True)}
+        [(_, _, prediction)] = self._assemble([_Work(image, plan, results)], options)
+        return prediction
 
     def _assemble(self, group: Sequence[_Work], options: Options) -> list[Streamed]:
         assembler = self.backend.assembler

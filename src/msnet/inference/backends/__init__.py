@@ -10,6 +10,8 @@ from msnet.inference.assembly import Assembler
 
 _LARGEST_BATCH = 64
 
+Map = NDArray[np.float32]
+
 
 class TileBatch(NamedTuple):
     """Logits or log-probabilities, (B, h, w, C), at any resolution.
@@ -21,6 +23,23 @@ class TileBatch(NamedTuple):
     slave: NDArray[np.float32] | None
     seen: tuple[int, int]
     padded: tuple[int, int]
+
+
+class Halves:
+    """The Slave and the Master apart, for one image. Maps are (h, w, C) float32, and are the caller's to keep.
+
+    `image` is what `inputs.standardise` gives. `look` may run in one thread while `segment` runs in another.
+    """
+
+    multiple: int  # of the image's sides
+
+    def look(self, image: Map) -> list[Map]:
+        """The context: maps that lie over the whole image."""
+        raise NotImplementedError
+
+    def segment(self, image: Map, context: Sequence[Map]) -> Map:
+        """The Master's logits."""
+        raise NotImplementedError
 
 
 class Backend:
@@ -36,6 +55,10 @@ class Backend:
         Tiles are (H, W, bands), of one shape and type, with the run's bands and on its scale of values.
         """
         raise NotImplementedError
+
+    def halves(self) -> Halves | None:
+        """What video runs on. Without it, every frame is a key frame."""
+        return None
 
     def batch_size(self, size: tuple[int, int]) -> int:
         """The most tiles of this size in a batch: a power of two, so that few shapes occur."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from msnet import hardware
-from msnet.inference.backends import Backend, TileBatch
+from msnet.inference.backends import Backend, Halves, Map, TileBatch
 from msnet.inference.backends.cuda_graphs import CudaGraphs
 from msnet.inference.backends.torch_assembly import DeviceAssembler, TorchAssembler
 from msnet.inference.backends.transfers import download, upload
@@ -56,6 +56,32 @@ class TileNetwork(nn.Module):
         return [logits.permute(0, 2, 3, 1).float().contiguous() for logits in wanted]
 
 
+class TorchHalves(Halves):
+    def __init__(self, model: SegmentationModel, device: torch.device, dtype: torch.dtype) -> None:
+        self.multiple = model.multiple
+        self._model, self._device, self._dtype = model, device, dtype
+
+    @torch.inference_mode()
+    def look(self, image: Map) -> list[Map]:
+        with hardware.autocast(self._device, self._dtype):
+            context = self._model.look(self._batch(image))
+        return [_as_map(features) for features in context]
+
+    @torch.inference_mode()
+    def segment(self, image: Map, context: Sequence[Map]) -> Map:
+        batches = [self._batch(features) for features in context]
+        with hardware.autocast(self._device, self._dtype):
+            return _as_map(self._model.segment(self._batch(image), batches, slave=False).master)
+
+    def _batch(self, values: Map) -> Tensor:
+        batch = torch.from_numpy(values)[None].to(self._device).permute(0, 3, 1, 2)
+        return batch.contiguous(memory_format=hardware.memory_format(self._device))
+
+
+def _as_map(batch: Tensor) -> Map:
+    return batch[0].permute(1, 2, 0).float().contiguous().cpu().numpy()
+
+
 class TorchBackend(Backend):
     """Runs `model`, which `tuned` has prepared for `device` and `dtype`."""
 
@@ -85,6 +111,9 @@ class TorchBackend(Backend):
         padded = (size[0] + -size[0] % multiple, size[1] + -size[1] % multiple)
         slave_logits = logits[1] if len(logits) > 1 else None
         return TileBatch(logits[0], slave_logits, size, padded)
+
+    def halves(self) -> Halves:
+        return TorchHalves(self.model, self.device, self.network.dtype)
 
     def _run_on_cuda(
         self, graphs: CudaGraphs, tiles: Sequence[NDArray[Any]], size: tuple[int, int], slave: bool

@@ -1,0 +1,109 @@
+"""Running a converted model. Nothing here needs torch."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msnet.inference.backends import Backend, Halves, Map, TileBatch
+from msnet.inference.backends.openvino.library import openvino
+from msnet.inference.inputs import resize_pixels, standardise
+from msnet.preprocessing import Preprocessing
+
+SLAVE, MASTER, QUICK_SLAVE = "slave.xml", "master.xml", "slave-int8.xml"
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """A folder of converted halves, and how to run them."""
+
+    folder: Path
+    multiple: int
+    precision: str  # "bf16" or "f32"
+    threads: int
+
+
+class _Net:
+    """One graph, compiled when it is first called. With `fixed`, once for each shape, which runs quicker."""
+
+    def __init__(self, graphs: Graphs, name: str, *, fixed: bool, outputs: int | None = None) -> None:
+        self._graphs, self._name, self._fixed, self._outputs = graphs, name, fixed, outputs
+        self._requests: dict[Any, Any] = {}
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_requests": {}, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    def __call__(self, *maps: Map) -> list[Map]:
+        batches = [np.ascontiguousarray(values)[None] for values in maps]
+        key = batches[0].shape if self._fixed else None
+        with self._lock:
+            if key not in self._requests:
+                self._requests[key] = self._compile(batches).create_infer_request()
+            found = self._requests[key].infer(batches, share_inputs=True)
+        return [batch[0] for batch in found.to_tuple()]
+
+    def _compile(self, batches: list[Map]) -> Any:
+        library, graphs = openvino(), self._graphs
+        core = library.Core()
+        model = core.read_model(graphs.folder / self._name)
+        model = library.Model(model.get_results()[: self._outputs], model.get_parameters())
+        if self._fixed:
+            model.reshape({number: list(batch.shape) for number, batch in enumerate(batches)})
+        settings = {
+            "INFERENCE_PRECISION_HINT": graphs.precision,
+            "INFERENCE_NUM_THREADS": graphs.threads,
+            "ENABLE_CPU_PINNING": False,  # the host program has work for these cores too
+        }
+        return core.compile_model(model, "CPU", settings)
+
+
+class OpenVinoHalves(Halves):
+    def __init__(self, graphs: Graphs, *, fixed: bool, slave: str = SLAVE) -> None:
+        self.multiple = graphs.multiple
+        self._slave = None
+        if (graphs.folder / slave).is_file():
+            self._slave = _Net(graphs, slave, fixed=fixed)
+        self._master = _Net(graphs, MASTER, fixed=fixed, outputs=1)
+
+    def look(self, image: Map) -> list[Map]:
+        return self._slave(image) if self._slave else []
+
+    def segment(self, image: Map, context: Sequence[Map]) -> Map:
+        return self._master(image, *context)[0]
+
+
+class OpenVinoBackend(Backend):
+    """Runs one tile at a time, in graphs that take any shape, so a mask depends on its own image alone."""
+
+    def __init__(self, graphs: Graphs, preprocessing: Preprocessing) -> None:
+        self.graphs, self._preprocessing = graphs, preprocessing
+        self._halves = OpenVinoHalves(graphs, fixed=False)
+        self._both_logits = _Net(graphs, MASTER, fixed=False)
+
+    def batch_size(self, size: tuple[int, int]) -> int:
+        return 1
+
+    def run(self, tiles: Sequence[NDArray[Any]], size: tuple[int, int], *, slave: bool) -> TileBatch:
+        (pixels,) = tiles
+        if pixels.shape[:2] != size:
+            pixels = resize_pixels(pixels, size, self._preprocessing)
+        image = standardise(pixels, self._preprocessing, self.graphs.multiple)
+        context = self._halves.look(image)
+        master = self._halves.segment(image, context)[None]
+        slave_logits = None
+        if slave:
+            both = self._both_logits(image, *context)
+            slave_logits = both[1][None] if len(both) > 1 else None
+        return TileBatch(master, slave_logits, size, (image.shape[0], image.shape[1]))
+
+    def halves(self) -> Halves:
+        quick = (self.graphs.folder / QUICK_SLAVE).is_file()
+        return OpenVinoHalves(self.graphs, fixed=True, slave=QUICK_SLAVE if quick else SLAVE)
