@@ -223,7 +223,9 @@ def standardise(pixels: NDArray[Any], preprocessing: Preprocessing, multiple: in
     height, width, bands = pixels.shape
     low, high = np.array(preprocessing.low), np.array(preprocessing.high)
     if pixels.dtype != np.uint8 or low.max() > 0 or high.min() < 255:
-        pixels = (np.fmin(np.fmax(pixels, low, dtype="f4"), high, dtype="f4") - low.astype("f4"))  # NaN becomes low
+        pixels = np.fmin(np.fmax(pixels, low, dtype="f4"), high, dtype="f4") - low.astype(
+            "f4"
+        )  # NaN becomes low
         low, high = low * 0, high - low
     channels = len(preprocessing.mean)
     if bands != channels:

@@ -102,7 +102,7 @@ class Predictor:
         options = Options(crf, slave, flip, scales)
         opened = InputImage(image, self.preprocessing, self.rgb_bands)
         opened.decode()
-        plans = self.plan(opened, options)
+        plans = self._plan(opened, options)
         if len(plans) > 1:
             return join(opened, self._pieces(opened, plans, options))
         [(_, _, prediction)] = self._pieces(opened, plans, options)
@@ -129,7 +129,7 @@ class Predictor:
         """
         chosen = Options(**options)
         opened = InputImage(ImagePart(image, window), self.preprocessing, self.rgb_bands)
-        yield from self._pieces(opened, self.plan(opened, chosen), chosen)
+        yield from self._pieces(opened, self._plan(opened, chosen), chosen)
 
     def stream_many(self, images: Iterable[ImageLike | ImagePart], **options: Any) -> Iterator[ImageResult]:
         """`stream` for each of `images`, in order. A bad image does not stop the rest.
@@ -185,7 +185,7 @@ class Predictor:
         try:
             if not image.in_windows:
                 image.decode()
-            plans = self.plan(image, options)
+            plans = self._plan(image, options)
         except MSNetError as error:
             return ImageResult(None, error=error)
         if image.in_windows or len(plans) > 1:
@@ -213,6 +213,9 @@ class Predictor:
     # Step 1: plan.
 
     def plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
+        return self._plan(image, options)
+
+    def _plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
         preprocessing = self.preprocessing
         span = tile_span(image.window, preprocessing)
         tile_bytes = 0.0

@@ -89,7 +89,9 @@ def move(values: Map, flow: Flow, filled: tuple[float, float]) -> Map:
     positions = np.minimum(np.maximum(_grid(height, width) + shift, least), most)
     parts = []
     for first in range(0, values.shape[2], _MOST_CHANNELS):
-        parts.append(_sample(values[..., first : first + _MOST_CHANNELS], positions).reshape(height, width, -1))
+        parts.append(
+            _sample(values[..., first : first + _MOST_CHANNELS], positions).reshape(height, width, -1)
+        )
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
 

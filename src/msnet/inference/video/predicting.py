@@ -190,7 +190,9 @@ class _Tiles:
 def _numbered(images: Iterable[Any]) -> Iterator[Frame]:
     for number, image in enumerate(images):
         if isinstance(image, np.ndarray):
-            image = image.copy()  # it may have to wait, and a camera's driver fills one buffer again and again
+            image = (
+                image.copy()
+            )  # it may have to wait, and a camera's driver fills one buffer again and again
         yield Frame(image, number, None)
 
 

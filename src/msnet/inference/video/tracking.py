@@ -127,7 +127,9 @@ class Tracker:
             behind = _trust(frame.change.key_mismatch, MATCH) * (key_frame.age - frame.age)
             share = ahead / (ahead + behind)
             context = []
-            for old, new in zip(self._moved(self._key, frame.change.to_key), self._moved(key, flow), strict=True):
+            for old, new in zip(
+                self._moved(self._key, frame.change.to_key), self._moved(key, flow), strict=True
+            ):
                 context.append(motion.mix(old, new, share))
             answers.append(Answer(self._segment(frame, context), key=False))
         self._waiting.clear()

@@ -24,7 +24,6 @@ _MOST_ERROR = 1e-3  # of the logits in float32, as a share of their size
 def convert(model: SegmentationModel, folder: Path, threads: int) -> None:
     """Write the halves to `folder`. Raises ExportError unless they give PyTorch's logits at another size."""
     model = fold_batchnorm(model).cpu()
-    model.narrow_context()
     slave, master = SlaveHalf(model), MasterHalf(model, slave=True)
     image = torch.from_numpy(drawn_image(3 * model.multiple, 4 * model.multiple, model.spec.bands))[None]
     context = slave(image)
