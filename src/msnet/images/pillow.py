@@ -71,26 +71,32 @@ class PillowReader:
     def __init__(self, path: Path, bands: int | None = None) -> None:
         self._path = path
         self._picture: Picture | None = None
-        other_bands = None
-        with self._open() as image:
-            self._orientation = tag = orientation_of(image)
-            width, height = image.size
-            require_decodable(path, height, width)
-            count, dtype = (1, _GREY_TYPES[image.mode]) if image.mode in _GREY_TYPES else (3, "uint8")
-            self._deep = _raw_mode(image) if _raw_mode(image) in _DEEP_PNG_BANDS else None
-            if isinstance(image, TiffImagePlugin.TiffImageFile):
-                tag = image.tag_v2.get(ExifTags.Base.Orientation, 1)
-                if image.mode == "RGBA":  # GDAL calls any fourth 8-bit band alpha, near infrared included
-                    flat = is_flat(np.asarray(image.getchannel(3)))
-                    count = 3 if flat and bands != 4 else 4
-                    other_bands = 7 - count if flat else None
+        image = open_header(path)
+        self._unread: ImageFile.ImageFile | None = image  # for the first read, which so parses no header
+        try:
+            self._read_header(image, bands)
+        except BaseException:
+            self.close()
+            raise
+
+    def _read_header(self, image: ImageFile.ImageFile, wanted: int | None) -> None:
+        self._orientation = tag = orientation_of(image)
+        height, width = image.size if tag >= 5 else image.size[::-1]
+        require_decodable(self._path, height, width)
+        bands, dtype = (1, _GREY_TYPES[image.mode]) if image.mode in _GREY_TYPES else (3, "uint8")
+        self._deep = _raw_mode(image) if _raw_mode(image) in _DEEP_PNG_BANDS else None
         if self._deep:
-            count, dtype = _DEEP_PNG_BANDS[self._deep], "uint16"
-        if self._orientation >= 5:
-            height, width = width, height
-        crs, transform = place_beside(path) if tag == 1 else (None, None)
+            bands, dtype = _DEEP_PNG_BANDS[self._deep], "uint16"
+        other_bands = None
+        if isinstance(image, TiffImagePlugin.TiffImageFile):
+            tag = image.tag_v2.get(ExifTags.Base.Orientation, 1)
+            if image.mode == "RGBA":  # GDAL calls any fourth 8-bit band alpha, near infrared included
+                bands = 4
+                if is_flat(np.asarray(image.getchannel(3))):
+                    bands, other_bands = (4, 3) if wanted == 4 else (3, 4)
+        crs, transform = place_beside(self._path) if tag == 1 else (None, None)
         placed = bool(crs or transform)
-        self.info = ImageInfo(height, width, count, dtype, placed, False, crs, transform, tag, other_bands)
+        self.info = ImageInfo(height, width, bands, dtype, placed, False, crs, transform, tag, other_bands)
 
     def read(self, window: Window | None = None, reduce: int = 1) -> Picture:
         if reduce > 1 and window is None:
@@ -122,10 +128,13 @@ class PillowReader:
         return as_labels(self._path, RawMask(values[window.slices] if window else values, palette, lossy))
 
     def close(self) -> None:
-        self._picture = None
+        if self._unread:
+            self._unread.close()
+        self._picture = self._unread = None
 
     def _open(self) -> ImageFile.ImageFile:
-        return open_header(self._path)
+        image, self._unread = self._unread, None
+        return image or open_header(self._path)
 
     def _decode(self, reduce: int) -> Picture:
         with self._open() as image:

@@ -12,11 +12,10 @@ from pycocotools import mask as rle
 
 from msnet.classes import Key
 from msnet.data.formats.shapes.geometry import Points
-from msnet.data.labels import Raw, Size
+from msnet.data.labels import OUTSIDE, Raw, Size
 from msnet.images import MAX_PIXELS, Window
 from msnet.images.pillow import open_header
 
-_OUTSIDE = "they lie wholly outside their images"
 _TOO_SMALL = "they cover no pixel"
 _LARGEST_UNCUT = 2048**2
 _LONGEST_OUTLINE = 10**7  # pixels; pycocotools takes 80 bytes for each
@@ -120,7 +119,7 @@ class Canvas:
         left, top, right, bottom = bounds
         height, width = self.size
         if min(right, bottom) < -margin or left >= width + margin or top >= height + margin:
-            raise UnusedShapeError(_OUTSIDE)
+            raise UnusedShapeError(OUTSIDE)
         if max(-left, -top, right, bottom) > 4 * max(self.size) + 2 * self._line_width:
             raise ValueError("it reaches far outside the image")
 

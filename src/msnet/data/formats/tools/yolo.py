@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from msnet.data.classes.class_files import read_text
-from msnet.data.discovery.pairing import Matcher, add_unlabelled, pair_up
+from msnet.data.discovery.matching import Matcher
+from msnet.data.discovery.pairing import add_unlabelled, pair_up
 from msnet.data.discovery.tree import Layout, Tree
 from msnet.data.formats.shapes import Canvas, ShapeSource, area_of
 from msnet.data.formats.shapes.geometry import Points
