@@ -15,17 +15,8 @@ from msnet.images import Window
 from msnet.inference import Pipeline, Segmenter, assembly, fold_batchnorm, inputs, planning, tuned
 from msnet.inference.planning import tiles_along
 from msnet.models import find_spec
+from tests.inference.helpers import build, photo
 from tests.toys import toy_config, toy_model, toy_run, toy_spec
-
-
-def photo(height, width, seed=0):
-    blobs = np.random.default_rng(seed).integers(0, 256, (6, 6, 3), dtype=np.uint8)
-    return np.array(Image.fromarray(blobs).resize((width, height), Image.Resampling.BICUBIC))
-
-
-def build(config):
-    model = toy_model(config)
-    return model, Segmenter(model, config, device="cpu", precision="fp32")
 
 
 @torch.no_grad()

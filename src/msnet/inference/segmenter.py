@@ -15,6 +15,8 @@ from msnet.crf import CRFSettings
 from msnet.errors import RunError
 from msnet.inference.backends.optimise import tuned
 from msnet.inference.backends.pytorch import TorchBackend
+from msnet.inference.inputs import InputImage
+from msnet.inference.planning import Options, PiecePlan
 from msnet.inference.predictor import Predictor
 from msnet.models import SegmentationModel
 from msnet.preprocessing import Scaling
@@ -42,6 +44,7 @@ class Segmenter(Predictor):
         self.dtype = hardware.choose_precision(self.device, precision)
         self._run_folder, self._stamp = run, run and _stamp(run)
         self._model = None if run else model
+        self._sampled_weights, self._model_is_shared = _sample_weights(model), False
         self._tuned = tuned(model, self.device, self.dtype, in_place=run is not None)
         super().__init__(
             TorchBackend(self._tuned, config.preprocessing, self.device, self.dtype),
@@ -65,26 +68,42 @@ class Segmenter(Predictor):
     def model(self) -> SegmentationModel:
         """The ordinary, trainable module with the run's weights. It is loaded when first asked for.
 
-        To predict with weights that you changed, make a new `Segmenter(model, segmenter.config)`.
+        Predictions follow whatever training then does to it.
         """
         if self._model is None:
             model, _ = store.load_model(self._unchanged_run())
             self._model = model.to(self.device)
+            self._sampled_weights = _sample_weights(self._model)
+        self._model_is_shared = True
         return self._model
+
+    def _plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
+        self._follow_model()
+        return super()._plan(image, options)
+
+    def _follow_model(self) -> None:
+        """Tune a new copy, if `self.model` was handed out and its weights have changed."""
+        if not self._model_is_shared or _sample_weights(self.model) == self._sampled_weights:
+            return
+        self._sampled_weights, self._run_folder = _sample_weights(self.model), None
+        self._tuned = tuned(self.model, self.device, self.dtype)
+        self.backend = TorchBackend(self._tuned, self.preprocessing, self.device, self.dtype)
 
     def crf_settings(self) -> CRFSettings:
         return parse(CRFSettings, self.config.crf or {}, "the run's CRF settings")
 
     def fingerprint(self) -> str:
         """Changes with anything about this segmenter that could change a mask."""
+        self._follow_model()
         facts = [self.config.to_dict(), str(self.dtype), self.scaling]
         return _digest(facts, self._tuned.state_dict().values())
 
     def model_fingerprint(self) -> str:
         """Changes with the weights and the classes, and with no option of prediction."""
+        self._follow_model()
         classes = self.classes.to_dict()
-        if self._run_folder is None:
-            return _digest(classes, self.model.state_dict().values())
+        if self._run_folder is None and self._model is not None:
+            return _digest(classes, self._model.state_dict().values())
         checksum = self.config.checksum
         if checksum is None:  # format 1
             with (self._unchanged_run() / store.WEIGHTS).open("rb") as file:
@@ -122,6 +141,14 @@ def _stamp(run: Path) -> tuple[int, int] | None:
         return None
     status = (run / store.WEIGHTS).stat()
     return status.st_size, status.st_mtime_ns
+
+
+def _sample_weights(model: SegmentationModel) -> bytes:
+    """The first values of every tensor: quick to take, and changed by any step of training."""
+    firsts = []
+    for tensor in model.state_dict().values():
+        firsts.append(tensor.as_strided((min(16, tensor.numel()),), (1,)).float())
+    return torch.cat(firsts).cpu().numpy().tobytes()
 
 
 def _digest(facts: Any, tensors: Iterable[torch.Tensor]) -> str:
