@@ -121,7 +121,7 @@ def test_pieces_cover_once_and_run_each_tile_once(tmp_path, monkeypatch, scaling
             )
         assert (seen[region.slices] == 1).all() and seen.sum() == region.height * region.width
         assert len(runs) == len(set(runs))
-    monkeypatch.setattr(planning, "_LOGIT_BYTES", 1)  # nothing can be kept, so tiles are run again
+    monkeypatch.setattr(segmenter.backend, "logit_bytes", 1)  # nothing can be kept, so tiles are run again
     np.testing.assert_allclose(segmenter.predict(pixels).confidence, whole.confidence, atol=1e-6)
 
 

@@ -121,10 +121,7 @@ class Assembler:
         self, table: NDArray[np.float32], index: NDArray[np.int32], weights: NDArray[np.float32]
     ) -> NDArray[np.float32]:
         """For each of n pixels, the sum of the rows of `table` at `index` times `weights`, both (taps, n)."""
-        total = np.zeros((index.shape[1], table.shape[1]), np.float32)
-        for positions, weight in zip(index, weights, strict=True):
-            total += table.take(positions, axis=0) * weight[:, None]
-        return total
+        return np.einsum("tnc,tn->nc", table.take(index, axis=0), weights)
 
     def probabilities(
         self, piece: Piece, window: Window, temperature: float

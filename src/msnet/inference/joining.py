@@ -43,7 +43,7 @@ def join(image: InputImage, streamed: Iterable[tuple[Window, Picture, Prediction
                     file.write(np.ascontiguousarray(tile.values).data)
             pieces.append(piece._replace(tiles=[replace(tile, values=_NO_LOGITS) for tile in piece.tiles]))
         file.flush()
-        stored = np.asarray(np.memmap(file, np.float32, "r+"))
+        stored = np.asarray(np.memmap(file, piece.tiles[0].values.dtype, "r+"))
     for piece in pieces:
         for number, tile in enumerate(piece.tiles):
             shape = (tile.rows.coarse, tile.columns.coarse, len(prediction.classes))

@@ -18,8 +18,7 @@ from msnet.preprocessing import Preprocessing
 
 CRF_MARGIN = 64  # pixels of context that the CRF sees round a piece or a block
 _SCALES = (0.25, 4.0)
-_ONE_PIECE_PIXELS = 2**25  # an image up to 33 megapixels comes in one piece ...
-_LOGIT_BYTES = 192 * 2**20  # ... if its tiles' logits fit in this; so do the tiles kept for later pieces
+_ONE_PIECE_PIXELS = 2**25  # an image up to 33 megapixels comes in one piece, if its tiles' logits fit
 _MOST_TILES = 256  # in one piece
 _PIECE_SIDE, _TIFF_BLOCK = 2048, 256
 
@@ -56,12 +55,12 @@ class PiecePlan(NamedTuple):
 
 
 def plan_pieces(
-    whole: Window, region: Window, preprocessing: Preprocessing, options: Options, tile_bytes: float
+    whole: Window, region: Window, preprocessing: Preprocessing, options: Options, room: float
 ) -> list[PiecePlan]:
-    """Pieces that cover `region` of an image once. `tile_bytes` is the size of one tile's logits."""
+    """Pieces that cover `region` of an image once. There is memory for the logits of `room` tiles."""
     span = tile_span(whole, preprocessing)
     passes = (1 + options.flip) * len(options.scales)
-    affordable = max(1, int(_LOGIT_BYTES / max(1, tile_bytes * passes)))
+    affordable = max(1, int(room / passes))
     margin = CRF_MARGIN * options.crf
     plans: list[PiecePlan] = []
     for window in _cut(whole, region, span, min(affordable, _MOST_TILES)):

@@ -218,10 +218,11 @@ class Predictor:
     def _plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
         preprocessing = self.preprocessing
         span = tile_span(image.window, preprocessing)
-        tile_bytes = 0.0
+        room = 1.0
         if span < max(image.window):
             tile_bytes = span**2 * self._logit_bytes_per_pixel * max(options.scales) ** 2
-        return plan_pieces(image.window, image.region, preprocessing, options, tile_bytes)
+            room = self.backend.logit_bytes / tile_bytes
+        return plan_pieces(image.window, image.region, preprocessing, options, room)
 
     @functools.cached_property
     def _logit_bytes_per_pixel(self) -> float:
@@ -307,6 +308,16 @@ class Predictor:
                 prediction = prediction.with_crf(self.crf_settings())
             streamed.append((piece.window, picture, prediction))
         return streamed
+
+    # What only a subclass knows.
+
+    def fingerprint(self) -> str:
+        """Changes with anything about this predictor that could change a mask."""
+        raise NotImplementedError
+
+    def model_fingerprint(self) -> str:
+        """Changes with the weights and the classes, and with no option of prediction."""
+        raise NotImplementedError
 
     def crf_settings(self) -> "CRFSettings":
         raise SettingsError("The CRF needs MSNet itself. Use `msnet predict --crf`.")

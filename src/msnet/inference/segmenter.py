@@ -43,6 +43,7 @@ class Segmenter(Predictor):
         self.device = hardware.choose_device(str(device))
         self.dtype = hardware.choose_precision(self.device, precision)
         self._run_folder, self._stamp = run, run and _stamp(run)
+        self.run = run  # where evaluation finds the splits
         self._model = None if run else model
         self._sampled_weights, self._model_is_shared = _sample_weights(model), False
         self._tuned = tuned(model, self.device, self.dtype, in_place=run is not None)
@@ -93,13 +94,11 @@ class Segmenter(Predictor):
         return parse(CRFSettings, self.config.crf or {}, "the run's CRF settings")
 
     def fingerprint(self) -> str:
-        """Changes with anything about this segmenter that could change a mask."""
         self._follow_model()
         facts = [self.config.to_dict(), str(self.dtype), self.scaling]
         return _digest(facts, self._tuned.state_dict().values())
 
     def model_fingerprint(self) -> str:
-        """Changes with the weights and the classes, and with no option of prediction."""
         self._follow_model()
         classes = self.classes.to_dict()
         if self._run_folder is None and self._model is not None:

@@ -46,6 +46,7 @@ class Backend:
     """A subclass needs only `run`. The rest says what suits its hardware."""
 
     batch_pixels = 2**18  # in one batch, at the size that the model sees
+    logit_bytes = 192 * 2**20  # of the tiles of one piece of a mosaic, and of those kept for later pieces
     reader_threads = 1  # that decode images beside it
     assembler = Assembler()
 

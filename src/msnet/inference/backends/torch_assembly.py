@@ -17,16 +17,21 @@ from msnet.inference.enlarging import Axis, taps
 from msnet.inference.planning import strips
 
 _VALUES_AT_ONCE = 2**26  # 256 MB of full-size logits
+_FEW_VALUES = 2**15  # too few to be worth waking PyTorch's threads
 
 
 class TorchAssembler(Assembler):
     def weighted_sum(
         self, table: NDArray[np.float32], index: NDArray[np.int32], weights: NDArray[np.float32]
     ) -> NDArray[np.float32]:
+        if index.shape[1] * table.shape[1] < _FEW_VALUES:
+            return super().weighted_sum(table, index, weights)
         bags, shares = torch.from_numpy(index.T.copy()), torch.from_numpy(weights.T.copy())
         return F.embedding_bag(bags, torch.from_numpy(table), per_sample_weights=shares, mode="sum").numpy()
 
     def softmax(self, logits: NDArray[np.float32], temperature: float) -> NDArray[np.float32]:
+        if logits.size < _FEW_VALUES:
+            return super().softmax(logits, temperature)
         return torch.from_numpy(logits).T.contiguous().div_(temperature).softmax(dim=0).numpy()
 
 
