@@ -43,6 +43,8 @@ def test_every_file_is_used_or_named(tmp_path, seed):
     ("name", "content"),
     [
         ("test.txt", "5\n6"),
+        ("test.txt", "0005, 0006"),
+        ("test.json", ["0005.jpg", "0006.jpg"]),
         ("test.txt", "5.0\n6.0"),
         ("test.csv", "Image ID\n0005\n0006"),
         ("test.txt", "0005_mask.png\n0006_mask.png"),

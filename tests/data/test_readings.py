@@ -99,6 +99,7 @@ def test_a_second_folder_of_masks_is_not_passed_over(tmp_path, name):
         "masks/pic_{n}/{name}.png",
         "images/pic_{n}_{name}.png",
         "masks/{name}/pic_{n}.npy",
+        "{name}/pic_{n}.png",
     ],
 )
 def test_one_mask_for_each_class(tmp_path, name, both):
@@ -129,7 +130,7 @@ def test_a_model_reads_class_masks_as_it_was_trained(tmp_path):
     assert (labels_of(read(tmp_path / "both", as_one))[1] == (rows(1) == 1)).all()
 
 
-@pytest.mark.parametrize("names", [("lab", "field"), ("batch 1", "batch 2"), ("vessels", "vesels")])
+@pytest.mark.parametrize("names", [("lab", "field"), ("batch 1", "batch 2"), ("hospital_a", "hospital_b")])
 def test_sources_are_not_classes(tmp_path, names):
     for number in photos(tmp_path):
         save(tmp_path / f"masks/{names[number % 2]}/pic_{number}.png", binary(rows(number)))
@@ -334,3 +335,17 @@ def test_two_class_lists_that_disagree(tmp_path):
     other = save(tmp_path / "labelmap.json", {"soil": 0, "weed": 1, "crop": 2})
     assert "--classes" in faults(look(tmp_path))[0].message
     assert read(tmp_path, classes=other).classes.names == ["soil", "weed", "crop"]
+
+
+@pytest.mark.parametrize("same", [True, False])
+def test_arrays_beside_mask_images(tmp_path, same):
+    for number, mask in enumerate(valued(0, 1, 2)):
+        np.save(folder(tmp_path, valued(0, 1, 2)) / f"masks/{number}.npy", mask if same else mask % 2)
+    if not same:
+        assert offered_masks(look(tmp_path)) == ["*.png", "*.npy"]
+    assert read(tmp_path, masks=None if same else "*.npy").classes.values == [0, 1, 2][: 2 + same]
+
+
+def test_a_little_grey_in_every_mask_may_be_a_class(tmp_path):
+    assert "--keep 255" in faults(look(with_strays(tmp_path, [16] * 8)))[0].message
+    assert read(tmp_path, keep=(255,)).classes.values == [0, 255]

@@ -153,8 +153,9 @@ def _match_values(
     is_object = only_name and not (is_background(only_name) or is_void(only_name) or entries[0].ignore)
     if is_object and not total.drawn and _is_binary(found):  # as Ultralytics reads a single name
         white = 1 if 1 in found else white
+        only_name = placeholder(white) if only_name == placeholder(0) else str(only_name)
         findings.decide(f"{source} has one name, so 0 is the background and {white} is {only_name}.")
-        return {0: ClassRow("background", 0), white: replace(entries[0], value=white)}
+        return {0: ClassRow("background", 0), white: replace(entries[0], name=only_name, value=white)}
     if white in (255, 65535) and set(found) <= {0, white} and set(matched) in ({0, 1}, {1}):
         matched[white] = replace(matched.pop(1), value=white)
         findings.decide(f"The masks hold {white} where {source} says 1: {white} is {matched[white].name}.")

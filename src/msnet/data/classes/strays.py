@@ -25,17 +25,19 @@ def settle_strays(
         return options
     share = sum(total.pixels[key] for key in others) / min(total.pixels[0], total.pixels[white])
     in_few_masks = 2 * max(total.files[key] for key in others) <= total.files[white]
-    if not ((in_few_masks and share < 0.25) or share < 0.02):
-        return options
+    is_stray = share < 0.02 or (in_few_masks and share < 1)
     # Class ids start at 1 and stay small. What a brush or a resize leaves behind is any grey.
     may_be_ids = others[0] == 1 and others[-1] <= 32
-    if may_be_ids and white not in options.keep and not set(others) <= set(options.ignore):
-        if in_few_masks:
-            message = (
-                f"Most masks hold only 0 and {white}, and a few some {where_found(total, others[0])}. If {white} "
-                f"marks the objects, give --keep {white}. If it marks unlabelled pixels, give --ignore {white}."
-            )
-            findings.fail("two readings", total.examples[others[0]][0], message)
+    is_doubtful = share < 0.25 and (in_few_masks if may_be_ids else not is_stray)
+    is_settled = white in options.keep or set(others) <= set(options.ignore)
+    if is_doubtful and not is_settled:
+        message = (
+            f"The masks hold mostly 0 and {white}, and only a little {where_found(total, others[0])}. If {white} "
+            f"marks the objects, give --keep {white}. If it marks unlabelled pixels, give --ignore {white}."
+        )
+        findings.fail("two readings", total.examples[others[0]][0], message)
+        return options
+    if not is_doubtful and (may_be_ids or not is_stray):
         return options
     found = listing((where_found(total, key) for key in others), 3)
     findings.decide(

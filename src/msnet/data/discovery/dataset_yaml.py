@@ -16,8 +16,9 @@ from msnet.data.classes.class_files import (
     read_structured,
     read_text,
 )
+from msnet.data.discovery.list_files import SplitList, read_list
 from msnet.data.discovery.names import meaning
-from msnet.data.discovery.split_lists import SplitList, assign_splits, index_of, listed_images, read_list
+from msnet.data.discovery.split_lists import assign_splits, index_of, listed_images
 from msnet.data.discovery.tree import Layout, Tree, with_suffix
 from msnet.errors import DataError
 
@@ -96,7 +97,7 @@ def _describes_data(file: Path) -> bool:
     keys = set(
         re.findall(r"^[\"']?(\w+)[\"']?\s*:", "\n".join(read_text(file).lower().splitlines()), re.MULTILINE)
     )
-    return "names" in keys or {"classes", "train"} <= keys or {"nc", "train"} <= keys
+    return "names" in keys or {"classes", "train"} <= keys or ("nc" in keys and "backbone" not in keys)
 
 
 def _read(path: Path) -> Config:

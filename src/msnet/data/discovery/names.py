@@ -63,7 +63,7 @@ def meaning(name: str) -> Meaning:
     roles: set[Role] = set()
     splits: set[str] = set()
     rest: list[str] = []
-    for word in _humps(name):
+    for word in _humps(re.sub(r"^\w\. ", "", name)):  # "2. Masks" is numbered to sort, not as a tile is
         if not (match := _WORD.fullmatch(word)):
             rest += [] if word in ("ground", "dir") else [word]
             continue

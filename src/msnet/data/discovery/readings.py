@@ -1,5 +1,6 @@
 """Where several readers find labels in one folder: read one if they agree, and refuse if they do not."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,7 +49,7 @@ def choose_reading(tree: Tree, layouts: Sequence[Layout]) -> Layout:
             )
             best.findings.fail("two readings", tree.root, message)
         else:
-            best.findings.leave(f"they repeat the labels of {best.name} (--masks chooses)", *files)
+            best.findings.leave(f"they add nothing to the labels of {best.name} (--masks chooses)", *files)
     return best
 
 
@@ -63,7 +64,7 @@ def leave_illustrations(tree: Tree, layout: Layout) -> None:
             on_top.add(home)
     few = [pair for pair in layout.pairs if pair.image.parent in on_top]
     data = [pair for pair in layout.pairs if pair.image.parent not in on_top]
-    if len(few) <= 2 and len(data) >= 3 * len(few) and _lie_apart(few, data):
+    if len(few) <= 2 and len(data) >= 3 * len(few) and _lie_apart(few, data) and not _named_alike(few, data):
         layout.pairs = data
         for pair in few:
             layout.findings.leave(_ILLUSTRATIONS, pair.image, pair.labels.path)
@@ -82,6 +83,12 @@ def _lie_apart(few: Sequence[Pair], data: Sequence[Pair]) -> bool:
         if pair.split or pair.image.parent in homes or pair.labels.path in files:
             return False
     return bool(few) and len(data) > len(few)
+
+
+def _named_alike(few: Sequence[Pair], data: Sequence[Pair]) -> bool:
+    """Whether `few` go on with the numbering of `data`, as img_7 does with img_8."""
+    patterns = {re.sub(r"\d+", "#", pair.image.name) for pair in data}
+    return all(re.sub(r"\d+", "#", pair.image.name) in patterns for pair in few)
 
 
 def _is_part_of_another(layout: Layout, layouts: Sequence[Layout]) -> bool:

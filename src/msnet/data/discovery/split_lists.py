@@ -1,4 +1,4 @@
-"""Splits given as lists of names, such as `train.txt` and `val.txt`, or as one table or JSON file."""
+"""Giving pairs their splits from lists of names. What a list holds out is never trained on."""
 
 import csv
 import re
@@ -10,29 +10,13 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from msnet.data.classes.class_files import read_structured, read_text
+from msnet.data.discovery.list_files import SplitList, find_lists, is_heading
 from msnet.data.discovery.names import meaning, words
-from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, with_suffix
+from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, mentions, with_suffix
 from msnet.data.problems import listing
 from msnet.errors import DataError
 
 _BAD_LINE = "bad line in a split list"
-_LIST_WORDS = frozenset(["list", "ids", "id", "idx", "split", "splits", "files", "file", "names", "name"])
-_HEADING_WORDS = _LIST_WORDS | {"filename", "filenames", "path", "paths", "imageid", "case", "sample", "sep"}
-_SPLIT_COLUMN = re.compile(r"(?:data ?)?(?:split|set|subset|partition)|phase|usage")
-_MOST_TABLES = 16  # past that, they are label files
-_MOST_BYTES = 2**26
-
-
-class SplitList(NamedTuple):
-    path: Path
-    split: str
-    lines: list[str]
-
-
-def read_list(path: Path) -> list[str]:
-    """The lines of a list, with `/` between folders."""
-    lines = (line.strip(" \t\"'\xa0\x1a,;").replace("\\", "/") for line in read_text(path).splitlines())
-    return list(dict.fromkeys(line for line in lines if line and not line.startswith(("#", "```"))))
 
 
 def without_zeros(name: str) -> str:
@@ -68,6 +52,15 @@ class Index:
                     return images
         return []
 
+    def find_all(self, lines: Sequence[str]) -> dict[str, list[Path]]:
+        """Each line's images. A list of one line may hold many names."""
+        if len(lines) == 1:
+            for separator in (r"\s*[,;\t]\s*", r"\s+"):
+                found = {name: self.find_loosely(name) for name in re.split(separator, lines[0]) if name}
+                if len({images[0] for images in found.values() if images}) > 1:
+                    return found
+        return {line: self.find_loosely(line) for line in lines}
+
     def find_loosely(self, line: str) -> list[Path]:
         """As `find`, or else by a number that has lost its zeros, or by the label file's name."""
         if images := self.find(line):
@@ -93,22 +86,10 @@ def _parts(name: str) -> tuple[str, ...]:
     return (*path.parts[:-1], path.stem if path.suffix in PICTURE_SUFFIXES else path.name)
 
 
-def is_heading(line: str) -> bool:
-    """Whether a line that names no image may be a title or a header."""
-    if re.search(r"\d|\.\w{3,4}$", line):
-        return False
-    return any(word in _HEADING_WORDS or meaning(word).role or meaning(word).split for word in words(line))
-
-
 def apply_lists(tree: Tree, layout: Layout) -> None:
     """Give the pairs their splits from the folder's lists."""
     taken = layout.findings.used | {pair.labels.path for pair in layout.pairs}
-    files = [
-        file for file in with_suffix(tree.files, ".txt", ".lst", ".csv", ".tsv", ".json") if file not in taken
-    ]
-    lists, guesses = _named_lists(files)
-    if not lists:
-        lists = _split_table(files)
+    lists, guesses = find_lists([file for file in tree.files if file not in taken])
     if not lists and not guesses:
         return
     index = index_of(layout)
@@ -141,8 +122,7 @@ def listed_images(
     for path, split, lines in lists:
         findings.use(path)
         lost, found_any = [], False
-        for line in lines:
-            images = index.find_loosely(line)
+        for line, images in index.find_all(lines).items():
             members += [(image, split) for image in images]
             found_any = found_any or bool(images)
             if len(images) > 1:
@@ -163,11 +143,24 @@ def listed_images(
                 f"as {unlisted[0]}, are in no list, so {split} is not known. Mend those lines, or remove them."
             )
             findings.fail(_BAD_LINE, path, message)
+        elif split != "train" and not found_any and (number := _number_in_training(lost, members)):
+            message = f"{number[0]!r} in {path} names no image, but may mean {number[1]}, which train lists."
+            findings.fail(_BAD_LINE, path, f"{message} Write the names in full, or remove the list.")
         else:
             for line in lost:
                 message = f"{line!r} in {path} names no image. Add the image, or remove the line."
                 findings.warn(_BAD_LINE, path, message)
     return members
+
+
+def _number_in_training(lines: Sequence[str], members: Sequence[tuple[Path, str]]) -> tuple[str, Path] | None:
+    """A line that is a bare number, with the training image whose name ends in that number."""
+    numbers = {without_zeros(line): line for line in lines}
+    for image, split in members:
+        digits = re.findall(r"\d+", image.stem)
+        if split == "train" and digits and without_zeros(digits[-1]) in numbers:
+            return numbers[without_zeros(digits[-1])], image
+    return None
 
 
 def _hold_out_listed(layout: Layout, lists: Sequence[SplitList], index: Index) -> None:
@@ -178,7 +171,7 @@ def _hold_out_listed(layout: Layout, lists: Sequence[SplitList], index: Index) -
     moves = {}
     for path, split, lines in lists:
         findings.use(path)
-        found = {line: index.find_loosely(line) for line in lines}
+        found = index.find_all(lines)
         lost = [line for line, images in found.items() if not images and not is_heading(line)]
         if lost and split not in present and split != "train" and (split == "val" or len(lost) < len(lines)):
             message = (
@@ -230,64 +223,3 @@ def assign_splits(layout: Layout, members: Iterable[tuple[Path, str]], source: s
     layout.findings.decide(f"The splits come from {source}.")
 
 
-def _named_lists(files: Sequence[Path]) -> tuple[list[SplitList], list[SplitList]]:
-    """The lists whose names say a split and no more, and those whose names say other things too."""
-    sure, guesses = [], []
-    for path in with_suffix(files, ".txt", ".lst", ".csv", ".tsv"):
-        role, split, rest = meaning(path.stem)
-        other_task = path.parent.name.lower() in ("main", "layout", "action")  # in VOC's ImageSets
-        if not split or other_task or path.stat().st_size > _MOST_BYTES:
-            continue
-        if _LIST_WORDS.issuperset(rest) and role != "mask":
-            sure.append(SplitList(path, split, read_list(path)))
-        elif len(guesses) < _MOST_TABLES:
-            with suppress(DataError):
-                guesses.append(SplitList(path, split, read_list(path)))
-    return sure, guesses
-
-
-def _split_table(files: Sequence[Path]) -> list[SplitList]:
-    """The lists in the one file that holds all splits: a table with a split column, or `splits.json`."""
-    tables = with_suffix(files, ".csv", ".tsv")[:_MOST_TABLES]
-    tables += [file for file in with_suffix(files, ".json") if "split" in file.stem.lower()][:_MOST_TABLES]
-    found = []
-    for path in tables:
-        if path.stat().st_size > _MOST_BYTES:
-            continue
-        with suppress(DataError, csv.Error):
-            lines = _json_splits(path) if path.suffix.lower() == ".json" else _column_splits(path)
-            if lines:
-                found.append([SplitList(path, split, names) for split, names in lines.items()])
-    return found[0] if len(found) == 1 else []  # several are folds, or versions
-
-
-def _json_splits(path: Path) -> dict[str, list[str]]:
-    data = read_structured(path)
-    lines = {}
-    for key, names in data.items() if isinstance(data, dict) else ():
-        split = meaning(key).split
-        if split and isinstance(names, list) and all(isinstance(name, int | str) for name in names):
-            lines[split] = [str(name).replace("\\", "/") for name in names]
-    return lines
-
-
-def _column_splits(path: Path) -> dict[str, list[str]]:
-    text = read_text(path).replace("\\", "/").splitlines()
-    lines = defaultdict(list)
-    for at, line in enumerate(text[:20]):
-        delimiter = max(",;\t|", key=line.count)
-        header = [" ".join(words(cell)) for cell in line.split(delimiter)]
-        column = next((place for place, name in enumerate(header) if _SPLIT_COLUMN.fullmatch(name)), None)
-        if column is None or len(header) < 2:
-            continue
-        # The names are under the first heading that says so, or else in the first other column.
-        others = [place for place, name in enumerate(header) if place != column and name]
-        named = [
-            place for place in others if is_heading(header[place]) and header[place] not in ("id", "idx")
-        ]
-        for row in csv.reader(text[at + 1 :], delimiter=delimiter, skipinitialspace=True):
-            split = meaning(row[column]).split if len(row) >= len(header) else None
-            if split and others:
-                lines[split].append(row[(named or others)[0]].strip())
-        break
-    return lines

@@ -1,6 +1,7 @@
 """One binary mask for each class, which its folder or its file name gives: `masks/cat/x.png`, `x-cat-0.png`."""
 
 import difflib
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,7 +32,7 @@ _MOST_OVERLAP = 0.2  # of the smaller masks. Two people's versions of the same l
 _SOURCES = (
     "lab field indoor outdoor day night real synthetic sim site batch part set subset fold session source camera "
     "cam scanner device video seq sequence scene tile patient case annotator expert rater observer reader user "
-    "new extra final corrected fixed v version public private internal external"
+    "train training val valid validation test testing auto new extra final corrected fixed v version public private internal external"
 )
 _SOURCE_WORDS = frozenset(_SOURCES.split())
 
@@ -126,15 +127,16 @@ def _may_be_classes(tree: Tree, names: Mapping[Path, str], several: bool) -> boo
         return True
     if len(distinct) < 2 or tree.class_names:
         return False
-    letters = {re.sub(r"[\d ]+", " ", name.casefold()).strip() for name in distinct}
-    if len(letters) == 1:  # batch 1 and batch 2
-        return letters <= {"class", "cls", "category"}
-    if all(_SOURCE_WORDS.issuperset(name.split()) for name in letters):
+    stems = {" ".join(re.findall(r"[^\W\d]{2,}", name)) for name in distinct}
+    if len(stems) == 1:  # batch 1 and batch 2, or site a and site b
+        return stems <= {"class", "cls", "category"}
+    if all(_SOURCE_WORDS.issuperset(stem.split()) for stem in stems):
         return False
-    usual = Counter(names.values()).most_common(1)[0][0]
-    return len(difflib.get_close_matches(usual, distinct, len(distinct), 0.85)) < len(
-        distinct
-    )  # typing slips
+    counts = Counter(names.values())
+    usual, most = counts.most_common(1)[0]
+    alike = difflib.get_close_matches(usual, distinct, len(distinct), 0.8)
+    slips = [name for name in alike if 4 * counts[name] <= most]
+    return len(distinct) - len(slips) > 1
 
 
 def _are_known(tree: Tree, names: Mapping[Path, str]) -> bool:
@@ -164,11 +166,9 @@ def _names(tree: Tree, labels_of: Matches, own_only: bool) -> dict[Path, str]:
             parts[label] = _extra_words(tree, label, image, own_only)
             if not parts[label]:  # as in any ordinary data set
                 return {label: ""}
-    shared = set.intersection(*map(set, parts.values())) - {"class"}
-    names = {}
-    for label, own in parts.items():
-        names[label] = " ".join([word for word in own if word not in shared] or own)
-    return names
+    start = os.path.commonprefix(list(parts.values()))  # noqa: RUF071 (of lists)
+    shared = start.index("class") if "class" in start else len(start)
+    return {label: " ".join(own[shared:] or own) for label, own in parts.items()}
 
 
 def _extra_words(tree: Tree, label: Path, image: Path, own_only: bool) -> list[str]:
@@ -183,7 +183,8 @@ def _extra_words(tree: Tree, label: Path, image: Path, own_only: bool) -> list[s
         if word in in_name:
             in_name.remove(word)
     is_numbered_class = len(in_name) > 1 and in_name[-2] in ("class", "cls")
-    in_name = [word for word in in_name if meaning(word).rest and not meaning(word).role]
+    split = tree.place(label.parent).split
+    in_name = [word for word in in_name if not meaning(word).role and (not split or meaning(word).split != split)]
     while in_name and in_name[-1].isdecimal() and not is_numbered_class:  # counts the objects of one class
         in_name.pop()
     return list(dict.fromkeys(in_folder + in_name))

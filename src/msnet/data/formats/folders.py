@@ -11,6 +11,7 @@ import numpy as np
 from msnet.data.discovery.matching import Matcher, Matches, bare_stem, plain_stem
 from msnet.data.discovery.names import stem_meaning, words
 from msnet.data.discovery.pairing import add_unlabelled, labels_by_image, pair_of, refuse_several
+from msnet.data.discovery.readings import choose_reading
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, by_folder, spread, with_suffix
 from msnet.data.formats import voc
 from msnet.data.formats.arrays import ARRAY_SUFFIXES
@@ -31,21 +32,37 @@ def find(tree: Tree) -> Layout | None:
         return layout
     pictures, arrays = tree.labels(*PICTURE_SUFFIXES), tree.labels(*ARRAY_SUFFIXES)
     if tree.chosen_masks:
-        return _layout(tree, "image and mask files", pictures + arrays)
+        return _layout(tree, "image and mask files", [*pictures, *sorted(_arrays_among(pictures, arrays))] or arrays)
     photos = set(tree.chosen_images or ())
     pictures = [file for file in pictures if file not in photos]
     apart = [file for file in pictures if tree.place(file.parent).role == "mask"]
     others = [file for file in tree.images if tree.place(file.parent).role != "mask" or file in photos]
+    among_masks = _arrays_among(apart, arrays)
     # A pair or two may be an illustration, so then the other ways are tried as well.
-    best = _layout(tree, _IN_FOLDERS, apart, others)
+    best = _layout(tree, _IN_FOLDERS, [*apart, *sorted(among_masks)], others)
     if _size(best) <= 2:
         best = max(best, _layout(tree, "pairs side by side", _beside_photos(tree)), key=_size)
     if _size(best) <= 2:
         opposite = pictures if photos else _opposite_photos(tree)
         best = max(best, _layout(tree, _IN_FOLDERS, opposite), key=_size)
-    if _size(best) <= 2:
-        best = max(best, _layout(tree, "masks as arrays", arrays, tree.photos_for(arrays)), key=_size)
-    return best
+    if _size(best) > 2:
+        arrays = [file for file in arrays if tree.place(file.parent).role == "mask" and file not in among_masks]
+    if not arrays:
+        return best
+    masks = {pair.labels.path for pair in best.pairs} if best else set()
+    in_arrays = _layout(tree, "masks as arrays", arrays, [f for f in tree.photos_for(arrays) if f not in masks])
+    if best and in_arrays:
+        return choose_reading(tree, [best, in_arrays])
+    return best or in_arrays
+
+
+def _arrays_among(masks: Sequence[Path], arrays: Sequence[Path]) -> set[Path]:
+    """The arrays in folders of mask images, less those that repeat one of them."""
+    if not arrays:
+        return set()
+    homes = {mask.parent for mask in masks}
+    names = {(mask.parent, plain_stem(mask)) for mask in masks}
+    return {file for file in arrays if file.parent in homes and (file.parent, plain_stem(file)) not in names}
 
 
 def _size(layout: Layout | None) -> int:
