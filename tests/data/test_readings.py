@@ -342,7 +342,7 @@ def test_arrays_beside_mask_images(tmp_path, same):
     for number, mask in enumerate(valued(0, 1, 2)):
         np.save(folder(tmp_path, valued(0, 1, 2)) / f"masks/{number}.npy", mask if same else mask % 2)
     if not same:
-        assert offered_masks(look(tmp_path)) == ["*.png", "*.npy"]
+        assert offered_masks(look(tmp_path)) == ["masks/*.png", "*.npy"]
     assert read(tmp_path, masks=None if same else "*.npy").classes.values == [0, 1, 2][: 2 + same]
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from msnet.errors import SettingsError
 
 # The rest names files, or holds for one folder alone. What a class file says is remembered in the class table itself.
-_REMEMBERED = ("ignore", "keep", "unlabelled", "undrawn", "line_width", "mask_names", "class_attribute")
+_REMEMBERED = ("ignore", "keep", "unlabelled", "undrawn", "line_width", "class_attribute")
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,14 @@
 """Giving pairs their splits from lists of names. What a list holds out is never trained on."""
 
-import csv
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
-from msnet.data.classes.class_files import read_structured, read_text
 from msnet.data.discovery.list_files import SplitList, find_lists, is_heading
-from msnet.data.discovery.names import meaning, words
-from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, mentions, with_suffix
+from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree
 from msnet.data.problems import listing
-from msnet.errors import DataError
 
 _BAD_LINE = "bad line in a split list"
 
@@ -221,5 +215,3 @@ def assign_splits(layout: Layout, members: Iterable[tuple[Path, str]], source: s
             layout.findings.leave(f"they are not in {source}", photo)
     layout.pairs, layout.unlabelled = pairs, unlabelled
     layout.findings.decide(f"The splits come from {source}.")
-
-

@@ -32,7 +32,8 @@ _MOST_OVERLAP = 0.2  # of the smaller masks. Two people's versions of the same l
 _SOURCES = (
     "lab field indoor outdoor day night real synthetic sim site batch part set subset fold session source camera "
     "cam scanner device video seq sequence scene tile patient case annotator expert rater observer reader user "
-    "train training val valid validation test testing auto new extra final corrected fixed v version public private internal external"
+    "train training val valid validation test testing auto "
+    "new extra final corrected fixed v version public private internal external"
 )
 _SOURCE_WORDS = frozenset(_SOURCES.split())
 
@@ -184,7 +185,9 @@ def _extra_words(tree: Tree, label: Path, image: Path, own_only: bool) -> list[s
             in_name.remove(word)
     is_numbered_class = len(in_name) > 1 and in_name[-2] in ("class", "cls")
     split = tree.place(label.parent).split
-    in_name = [word for word in in_name if not meaning(word).role and (not split or meaning(word).split != split)]
+    in_name = [
+        word for word in in_name if not meaning(word).role and (not split or meaning(word).split != split)
+    ]
     while in_name and in_name[-1].isdecimal() and not is_numbered_class:  # counts the objects of one class
         in_name.pop()
     return list(dict.fromkeys(in_folder + in_name))

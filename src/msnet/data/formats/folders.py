@@ -32,7 +32,9 @@ def find(tree: Tree) -> Layout | None:
         return layout
     pictures, arrays = tree.labels(*PICTURE_SUFFIXES), tree.labels(*ARRAY_SUFFIXES)
     if tree.chosen_masks:
-        return _layout(tree, "image and mask files", [*pictures, *sorted(_arrays_among(pictures, arrays))] or arrays)
+        return _layout(
+            tree, "image and mask files", [*pictures, *sorted(_arrays_among(pictures, arrays))] or arrays
+        )
     photos = set(tree.chosen_images or ())
     pictures = [file for file in pictures if file not in photos]
     apart = [file for file in pictures if tree.place(file.parent).role == "mask"]
@@ -46,11 +48,15 @@ def find(tree: Tree) -> Layout | None:
         opposite = pictures if photos else _opposite_photos(tree)
         best = max(best, _layout(tree, _IN_FOLDERS, opposite), key=_size)
     if _size(best) > 2:
-        arrays = [file for file in arrays if tree.place(file.parent).role == "mask" and file not in among_masks]
+        arrays = [
+            file for file in arrays if tree.place(file.parent).role == "mask" and file not in among_masks
+        ]
     if not arrays:
         return best
     masks = {pair.labels.path for pair in best.pairs} if best else set()
-    in_arrays = _layout(tree, "masks as arrays", arrays, [f for f in tree.photos_for(arrays) if f not in masks])
+    in_arrays = _layout(
+        tree, "masks as arrays", arrays, [f for f in tree.photos_for(arrays) if f not in masks]
+    )
     if best and in_arrays:
         return choose_reading(tree, [best, in_arrays])
     return best or in_arrays
