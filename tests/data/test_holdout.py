@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from msnet.data import block_of, hold_out, open_dataset, read_labels, read_pixels
-from msnet.data.splitting.holdout import GAP
+from msnet.data.splitting.blocks import GAP
 from msnet.images import Window
 from tests.data.builders import folder, look, photo, read, rows, save, valued
 

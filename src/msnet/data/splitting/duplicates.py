@@ -29,12 +29,12 @@ class Seen(Protocol):
     def thumbnail(self) -> bytes: ...
 
 
-def same_pixels(pictures: Sequence[Seen]) -> Iterator[tuple[int, int]]:
+def same_pixels(pictures: Sequence[Seen]) -> list[tuple[int, int]]:
     """Pairs of positions that link all pictures with one digest."""
-    return _sharing([picture.digest for picture in pictures])
+    return sharing([picture.digest for picture in pictures])
 
 
-def augmented_names(pictures: Sequence[Seen]) -> Iterator[tuple[int, int]]:
+def augmented_names(pictures: Sequence[Seen]) -> list[tuple[int, int]]:
     """Pairs that link `x` with `x_flip` and `x_aug3` in one folder, and Roboflow's copies of one upload."""
     keys = []
     for picture in pictures:
@@ -43,12 +43,11 @@ def augmented_names(pictures: Sequence[Seen]) -> Iterator[tuple[int, int]]:
         # "img_aug_17" is the 17th picture, not a copy of "img": a source has a number, or a file, of its own.
         keys.append((picture.image.parent, source, stem))
     plain = {(folder, stem) for folder, _, stem in keys}
-    return _sharing(
-        [
-            (folder, source if re.search(r"\d|_(jpe?g|png)$", source) or (folder, source) in plain else stem)
-            for folder, source, stem in keys
-        ]
-    )
+    sources = []
+    for folder, source, stem in keys:
+        is_source = re.search(r"\d|_(jpe?g|png)$", source) or (folder, source) in plain
+        sources.append((folder, source if is_source else stem))
+    return sharing(sources)
 
 
 def look_alikes(pictures: Sequence[Seen], least: float) -> Iterator[tuple[int, int]]:
@@ -79,9 +78,15 @@ def groups_of(count: int, links: Iterable[tuple[int, int]]) -> list[list[int]]:
     return sorted(sorted(group) for group in joined.subsets())
 
 
-def _sharing(keys: Sequence[object]) -> Iterator[tuple[int, int]]:
+def sharing(keys: Sequence[object]) -> list[tuple[int, int]]:
+    """Pairs that link each position to the first with an equal key."""
     firsts: dict[object, int] = {}
-    return ((first, at) for at, key in enumerate(keys) if (first := firsts.setdefault(key, at)) != at)
+    links = []
+    for at, key in enumerate(keys):
+        first = firsts.setdefault(key, at)
+        if first != at:
+            links.append((first, at))
+    return links
 
 
 def _unit(small: NDArray[np.uint8]) -> NDArray[np.float32]:
