@@ -1,24 +1,27 @@
 """What this machine is good at: its device, its precision, and the limits that a container sets."""
 
 import ctypes
+import functools
 import math
 import os
 import platform
+import re
 import shutil
 from pathlib import Path
 
 import torch
 
 from msnet.errors import SettingsError
+from msnet.progress import note
 
 _PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
 _CGROUP = Path("/sys/fs/cgroup")
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """The device called `name`; for "auto" CUDA, else Apple's MPS, else the CPU."""
+    """The device called `name`; for "auto" a CUDA GPU that torch can run on, else Apple's MPS, else the CPU."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        name = _best_device()
     try:
         device = torch.device(name)
     except RuntimeError:
@@ -32,7 +35,49 @@ def choose_device(name: str = "auto") -> torch.device:
     }
     if not present.get(device.type):
         raise SettingsError(f"This machine has no device {device}. Leave --device out to use the best one.")
+    if device.type == "cuda" and not _has_kernels(device.index):
+        raise SettingsError(f"{_unsupported(device.index)} Or use --device cpu.")
     return device
+
+
+def _best_device() -> str:
+    if torch.cuda.is_available():
+        if "LOCAL_RANK" in os.environ:  # each process has its own GPU, and all must choose alike
+            return "cuda"
+        for index in range(torch.cuda.device_count()):
+            if _has_kernels(index):
+                return f"cuda:{index}"
+            _note_once(f"{_unsupported(index)} It is passed over.")
+    if torch.backends.mps.is_available():
+        return "mps"
+    return "cpu"
+
+
+_note_once = functools.cache(note)
+
+
+def _has_kernels(index: int) -> bool:
+    """Whether this build of torch can run on a GPU.
+
+    Machine code (sm_80) runs on later GPUs of its own generation, and PTX (compute_80) on all later ones.
+    """
+    builds = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    if not builds:  # ROCm names its targets otherwise
+        return True
+    major, minor = torch.cuda.get_device_capability(index)
+    for kind, version in builds:
+        if int(version) <= 10 * major + minor and (kind == "compute" or int(version) // 10 == major):
+            return True
+    return False
+
+
+def _unsupported(index: int) -> str:
+    major, minor = torch.cuda.get_device_capability(index)
+    return (
+        f"torch {torch.__version__} has no code for cuda:{index}, a {torch.cuda.get_device_name(index)} of "
+        f"compute capability {major}.{minor}. To use it, install a build of torch that supports it "
+        "(https://pytorch.org/get-started/locally/)."
+    )
 
 
 def choose_precision(device: torch.device, name: str = "auto") -> torch.dtype:
@@ -44,12 +89,12 @@ def choose_precision(device: torch.device, name: str = "auto") -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.bfloat16 if native else torch.float32
 
 
 def memory_format(device: torch.device) -> torch.memory_format:
-    """Channels-last, which is quicker, except on Apple's MPS: torch 2.11 to 2.13 gets its BatchNorm wrong."""
+    """Channels-last, which is quicker; but on Apple's MPS torch 2.11 to 2.13 gets its BatchNorm wrong."""
     if device.type == "mps":
         return torch.contiguous_format
     return torch.channels_last
