@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from msnet.terminal import printable
+
 # File and class names are the user's text: no markup, emoji codes or highlighting is read from them.
 console = Console(
     stderr=True, markup=False, emoji=False, highlight=False, quiet=os.environ.get("RANK", "0") != "0"
@@ -18,7 +20,7 @@ _SECONDS_BETWEEN_LOG_LINES = 15.0
 
 def note(message: str) -> None:
     """Tell the user one thing."""
-    console.print(message, soft_wrap=True)
+    console.print(printable(message), soft_wrap=True)
 
 
 class Bar:
@@ -26,7 +28,7 @@ class Bar:
 
     def __init__(self, progress: Progress, title: str, total: float) -> None:
         self._progress, self._title, self._total = progress, title, total
-        self._task = progress.add_task(title, total=total, status="")
+        self._task = progress.add_task(printable(title), total=total, status="")
         self._done = 0.0
         self._last_line = time.monotonic()
 
@@ -35,7 +37,7 @@ class Bar:
 
     def update(self, done: float, status: str = "") -> None:
         self._done = done
-        self._progress.update(self._task, completed=done, status=status)
+        self._progress.update(self._task, completed=done, status=printable(status))
         if not console.is_terminal and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LOG_LINES:
             self._last_line = time.monotonic()
             note(f"{self._title} {done / max(self._total, 1e-9):.0%} {status}".rstrip())

@@ -18,7 +18,7 @@ def printable(text: str) -> str:
 
 def show(text: str = "") -> None:
     """Print a result on standard output."""
-    print(printable(text), flush=True)
+    print(printable(text), flush=True)  # noqa: T201
 
 
 @contextmanager

@@ -36,6 +36,8 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if server.ranges else 0
         server.starts.append(start)
+        if self.path.startswith("/empty/"):
+            return self.send_error(404)
         if server.body is None or start >= len(server.body):
             return self.send_error(404 if server.body is None else 416)
         self.send_response(206 if start else 200)
@@ -85,7 +87,7 @@ def test_a_later_run_goes_on(tmp_path, server):
 @pytest.mark.parametrize(("ranges", "have"), [(False, 1000), (True, None)])
 def test_no_ranges_or_nothing_left_to_fetch(tmp_path, server, ranges, have):
     archives, server.ranges = offer(server), ranges
-    (tmp_path / "set.tgz.part").write_bytes(server.body[:have])
+    (tmp_path / ".set.tgz.msnet-download").write_bytes(server.body[:have])
     download(archives, tmp_path)
     assert (tmp_path / "set/a.bin").read_bytes() == CONTENT
 
@@ -107,8 +109,28 @@ def test_unpacking_stays_inside_and_overwrites_nothing(tmp_path, server):
     assert not (tmp_path / "a.bin").exists()
     (tmp_path / "out/set").mkdir()
     (tmp_path / "out/set/a.bin").write_text("mine")
-    download(offer(server), tmp_path / "out")
+    archives = offer(server)
+    with pytest.raises(FileExistsError, match="--overwrite"):
+        download(archives, tmp_path / "out")
     assert (tmp_path / "out/set/a.bin").read_text() == "mine"
+    download(archives, tmp_path / "out", overwrite=True)
+    assert (tmp_path / "out/set/a.bin").read_bytes() == CONTENT
+
+
+def test_a_link_out_of_the_archive_is_refused(tmp_path):
+    link = tarfile.TarInfo("set")
+    link.type, link.linkname = tarfile.SYMTYPE, ".."
+    with tarfile.open(tmp_path / "set.tar", "w") as archive:
+        archive.addfile(link)
+    checksum = hashlib.sha1((tmp_path / "set.tar").read_bytes()).hexdigest()
+    with pytest.raises(DataError, match="no file of the archive"):
+        download([Archive("set.tar", "sha1", checksum)], tmp_path)
+
+
+def test_what_a_mirror_lacks_comes_from_the_official_server(tmp_path, server, monkeypatch):
+    monkeypatch.delattr(tarfile.TarFile, "extractall")  # its filter is missing before Python 3.11.4
+    download(offer(server), tmp_path, mirror=f"{server.url}/empty")
+    assert (tmp_path / "set/a.bin").read_bytes() == CONTENT
 
 
 def test_the_command_with_a_mirror(tmp_path, server, monkeypatch):

@@ -1,5 +1,7 @@
 """Fetching, verifying and unpacking the paper's three data sets."""
 
+import errno
+import filecmp
 import hashlib
 import http.client
 import shutil
@@ -16,10 +18,15 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from msnet.errors import DataError
+from msnet.files import OverwriteError, WriteError, write_text
 from msnet.progress import bar, note
 
 _TRIES = 5  # in a row that bring no new bytes
 _CHUNK = 2**16
+
+
+class _RefusedError(DataError):
+    """The server answered that it does not give this file."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ ARCHIVES = {
     "pascal-context": (
         Archive(f"{_VOC}/voc2010/VOCtrainval_03-May-2010.tar", "md5", "da459979d0c395079b5c75ee67908abb"),
         Archive(
-            "https://cs.stanford.edu/~roozbeh/pascal-context/trainval.tar.gz",
+            "https://roozbehm.info/pascal-context/trainval.tar.gz",
             "md5",
             "df034edb2c12aa7d33b42b20bb1796e3",
         ),
@@ -58,10 +65,13 @@ ARCHIVES = {
 }
 
 
-def download(archives: Sequence[Archive], out: Path, *, mirror: str | None = None) -> None:
+def download(
+    archives: Sequence[Archive], out: Path, *, mirror: str | None = None, overwrite: bool = False
+) -> None:
     """Fetch each archive into `out`, and unpack it there. Run again, it goes on where it stopped.
 
-    `mirror` is the address of a folder with the same file names. An archive already in `out` is used as it is.
+    `mirror` is the address of a folder with the same file names; what it lacks comes from the official
+    server. An archive already in `out` is used as it is. `overwrite` unpacks again, over changed files.
     """
     if mirror and not mirror.lower().startswith(("http://", "https://")):
         raise DataError(f"--mirror {mirror} is no http or https address. Put local archives into {out}.")
@@ -69,41 +79,60 @@ def download(archives: Sequence[Archive], out: Path, *, mirror: str | None = Non
     try:
         with FileLock(out / ".download.lock", timeout=0):
             for archive in archives:
-                _get(archive, f"{mirror.rstrip('/')}/{archive.name}" if mirror else archive.url, out)
+                record = out / f".{archive.name}.unpacked"
+                if _is_unpacked(record) and not overwrite:
+                    note(f"{archive.name} is already unpacked.")
+                    continue
+                file = _get(archive, out, mirror)
+                note(f"Unpacking {archive.name}")
+                write_text(record, "\n".join(_unpack(file, out, overwrite)))
     except Timeout:
         raise DataError(f"Another download into {out} is running. Wait for it to end.") from None
 
 
-def _get(archive: Archive, url: str, out: Path) -> None:
-    whole, record = out / archive.name, out / f".{archive.name}.unpacked"
-    if record.exists() and all((out / name).exists() for name in record.read_text("utf-8").splitlines()):
-        note(f"{archive.name} is already unpacked.")
-        return
-    file = whole if whole.exists() else out / f"{archive.name}.part"
-    if file != whole:
-        _fetch(url, file)
+def _is_unpacked(record: Path) -> bool:
+    if not record.exists():
+        return False
+    return all((record.parent / name).exists() for name in record.read_text("utf-8").splitlines())
+
+
+def _get(archive: Archive, out: Path, mirror: str | None) -> Path:
+    """The verified archive in `out`."""
+    whole = out / archive.name
+    if whole.exists():
+        if damage := _damage(archive, whole):
+            raise DataError(f"{damage} Remove it, and run this again.")
+        return whole
+    part = out / f".{archive.name}.msnet-download"
+    try:
+        _fetch(f"{mirror.rstrip('/')}/{archive.name}" if mirror else archive.url, part, archive.name)
+    except _RefusedError:
+        if not mirror:
+            raise
+        note(f"The mirror has no {archive.name}, so it comes from {archive.url}")
+        _fetch(archive.url, part, archive.name)
+    if damage := _damage(archive, part):
+        part.unlink()
+        raise DataError(f"{damage} It was removed: run this again.")
+    return part.replace(whole)
+
+
+def _damage(archive: Archive, file: Path) -> str | None:
     with file.open("rb") as opened:
-        found = hashlib.file_digest(opened, lambda: hashlib.new(archive.algorithm, usedforsecurity=False))
-    if found.hexdigest() != archive.checksum:
-        if file != whole:
-            file.unlink()
-        fix = "Remove it, and run this again." if file == whole else "It was removed: run this again."
-        raise DataError(
-            f"{file} is damaged: its {archive.algorithm} checksum is {found.hexdigest()}, "
-            f"not {archive.checksum}. {fix}"
-        )
-    file.replace(whole)
-    note(f"Unpacking {archive.name}")
-    record.write_text("\n".join(_unpack(whole, out)), "utf-8")
+        digest = hashlib.file_digest(opened, lambda: hashlib.new(archive.algorithm, usedforsecurity=False))
+    found = digest.hexdigest()
+    if found == archive.checksum:
+        return None
+    return f"{file} is damaged: its {archive.algorithm} checksum is {found}, not {archive.checksum}."
 
 
-def _fetch(url: str, part: Path) -> None:
+def _fetch(url: str, part: Path, title: str) -> None:
     """Complete `part`, asking only for the bytes that it lacks."""
     part.touch()
     failures, most = 0, part.stat().st_size
     while True:
         try:
-            return _fetch_once(url, part)
+            return _fetch_once(url, part, title)
         except (
             urllib.error.URLError,
             http.client.HTTPException,
@@ -117,20 +146,25 @@ def _fetch(url: str, part: Path) -> None:
             failures = 0 if part.stat().st_size > most else failures + 1
             most = max(most, part.stat().st_size)
             if code < 500 or failures >= _TRIES:
-                raise DataError(
+                failure = _RefusedError if code < 500 else DataError
+                raise failure(
                     f"{url} cannot be fetched ({getattr(error, 'reason', error)}). Run this again to go on, "
                     f"or use --mirror, or put the file into {part.parent} yourself."
                 ) from error
             time.sleep(0.5 * failures)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise WriteError(error.errno, error.strerror, str(part.with_name(title))) from error
 
 
-def _fetch_once(url: str, part: Path) -> None:
+def _fetch_once(url: str, part: Path, title: str) -> None:
     have = part.stat().st_size
     headers = {"User-Agent": "msnet"} | ({"Range": f"bytes={have}-"} if have else {})
     with urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=30) as response:
         have = have if response.status == 206 else 0  # a server may send everything again
         total = have + int(response.headers.get("Content-Length", 0))
-        with part.open("ab" if have else "wb") as file, bar(part.stem, total) as progress:
+        with part.open("ab" if have else "wb") as file, bar(title, total) as progress:
             while chunk := response.read(_CHUNK):
                 have += file.write(chunk)
                 progress.update(have, f"{have / 1e6:.0f} MB")
@@ -138,29 +172,68 @@ def _fetch_once(url: str, part: Path) -> None:
         raise ConnectionError("the transfer broke off")
 
 
-def _unpack(archive: Path, out: Path) -> list[str]:
-    """Unpack beside `out`'s files and then move in, so that none is overwritten. Gives the top names."""
-    scratch = out / ".unpacking"
+def _unpack(archive: Path, out: Path, overwrite: bool) -> list[str]:
+    """Unpack beside `out`'s files, and move in only if none of the user's is lost. Gives the top names."""
+    scratch = out / ".msnet-unpacking"
     shutil.rmtree(scratch, ignore_errors=True)
     try:
-        if archive.suffix == ".zip":
-            with zipfile.ZipFile(archive) as zipped:
-                zipped.extractall(scratch)
-        else:
-            with tarfile.open(archive) as tar:
-                tar.extractall(scratch, filter="data")  # refuses paths and links that lead outside
+        _extract(archive, scratch)
         names = sorted(path.name for path in scratch.iterdir())
-        _move_in(scratch, out)
-    except (tarfile.TarError, zipfile.BadZipFile) as error:
-        raise DataError(f"{archive} cannot be unpacked: {error}.") from error
+        moves = _moves(scratch, out)
+        for _, target in moves:
+            if target.exists() and not overwrite:
+                raise OverwriteError(
+                    f"{target} is already there, and differs from the one in {archive.name}. Nothing was "
+                    "unpacked. Choose another --out, or pass --overwrite."
+                )
+        for source, target in moves:
+            source.replace(target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     return names
 
 
-def _move_in(source: Path, target: Path) -> None:
+def _extract(archive: Path, folder: Path) -> None:
+    try:
+        if archive.suffix == ".zip":
+            with zipfile.ZipFile(archive) as zipped:
+                zipped.extractall(folder)
+        else:
+            with tarfile.open(archive) as tar:
+                for member in tar:
+                    _extract_member(tar, member, folder)
+    except (tarfile.TarError, zipfile.BadZipFile) as error:
+        raise DataError(f"{archive} cannot be unpacked: {error}.") from error
+    except OSError as error:
+        raise WriteError(error.errno, error.strerror, f"the contents of {archive}") from error
+
+
+def _extract_member(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+    """Copy the bytes alone, so that no link, owner or mode is made. Python before 3.11.4 has no filter for it."""
+    target = (folder / member.name).resolve()
+    if not target.is_relative_to(folder.resolve()):
+        raise tarfile.TarError(f"{member.name} leads outside the folder")
+    if member.isdir():
+        target.mkdir(parents=True, exist_ok=True)
+        return
+    try:
+        source = tar.extractfile(member)  # for a link, the member that it names
+    except KeyError:
+        source = None
+    if source is None:
+        raise tarfile.TarError(f"{member.name} is no file of the archive")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with source, target.open("wb") as file:
+        shutil.copyfileobj(source, file)
+
+
+def _moves(source: Path, target: Path) -> list[tuple[Path, Path]]:
+    """What to rename so that `target` holds all of `source`. Files that are there already are left out."""
+    moves = []
     for path in source.iterdir():
-        if not (target / path.name).exists():
-            path.rename(target / path.name)
-        elif path.is_dir():
-            _move_in(path, target / path.name)
+        there = target / path.name
+        if path.is_dir() and there.is_dir():
+            moves += _moves(path, there)
+        elif not (there.is_file() and filecmp.cmp(path, there, shallow=False)):
+            moves.append((path, there))
+    return moves
