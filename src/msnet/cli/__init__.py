@@ -6,17 +6,20 @@ Command modules import torch inside their functions, so that `--help` answers at
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
 
 from msnet.cli.ablate import ablate
-from msnet.cli.data import check, download
+from msnet.cli.data import check
+from msnet.cli.demo import demo
+from msnet.cli.download import download
 from msnet.cli.evaluate import evaluate, score
 from msnet.cli.export import export
 from msnet.cli.predict import predict
-from msnet.cli.train import demo, models, train
+from msnet.cli.train import models, train
 from msnet.cli.tune import tune_crf
 from msnet.errors import MSNetError
 from msnet.progress import note
+from msnet.terminal import forgiving_output, printable
 
 app = App(
     name="msnet",
@@ -38,11 +41,15 @@ app.command(ablate)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run one command. Exits with 1 for an error that the user can mend, and 130 when interrupted."""
+    """Run one command. Exits with 1 for an error that the user can mend, 2 for bad arguments, 130 when interrupted."""
     try:
-        app(arguments)
+        with forgiving_output():
+            app(arguments, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        print(printable(f"Error: {error}"), file=sys.stderr)
+        sys.exit(2)
     except (MSNetError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
         note("Interrupted.")
