@@ -31,7 +31,7 @@ CPU = torch.device("cpu")
 def batches_of(data, slots, config=None, scratch=None, **settings):
     model, config, recipe, samples = planned(data, config, **settings)
     reader = SampleReader(config.classes, memory=0, scratch=scratch, large=0)
-    views = Views(samples, config, recipe, reader, multiple=16)
+    views = Views(samples, config, recipe, reader, multiple=16, device=CPU)
     if recipe.pooled:
         return PooledBatches(views, model, list(slots), CPU, torch.float32, scratch)
     return Batches(views, model, list(slots), CPU, torch.float32)

@@ -59,7 +59,9 @@ class _SlaveOf(SegmentationModel):
 def segmenter_of(row: Row, run: Path) -> Segmenter:
     model, config = store.load_model(run)
     machine = {key: row.options[key] for key in ("device", "precision") if key in row.options}
-    return Segmenter(_SlaveOf(model) if row.slave else model, config, **machine)
+    return Segmenter(
+        _SlaveOf(model) if row.slave else model, config, scaling=config.preprocessing.scaling, **machine
+    )
 
 
 def run_trial(data: Path, out: Path, row: Row, seed: int, split: str | None, timed_by: Trial | None) -> Trial:

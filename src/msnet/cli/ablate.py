@@ -1,4 +1,4 @@
-"""`msnet ablate`."""
+"""`msnet ablate` and `msnet links`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -69,3 +69,22 @@ def ablate(
     )
     show(table.rstrip())
     note(f"Tables and pictures: {out}")
+
+
+def links(run: str, image: Path, /, *, out: Path, overwrite: Switch = False) -> None:
+    """Draw what each backward link adds to the Master, for one image.
+
+    Parameters
+    ----------
+    run
+        A run folder, or a Hugging Face repository id.
+    image
+        The image to look at.
+    out
+        The PNG file to write.
+    overwrite
+        Replace a file that you have changed, or that MSNet did not write.
+    """
+    from msnet.ablation.link_pictures import draw_links
+
+    show(f"Wrote {draw_links(run, image, out, overwrite=overwrite)}.")

@@ -72,8 +72,8 @@ class Trainer:
         settings = settings or Settings()
         self.model, self.config, self.recipe = model, config, recipe
         self.device = hardware.choose_device(settings.device or "auto")
-        self._precision = settings.precision or "auto"
-        self.dtype = hardware.choose_precision(self.device, self._precision)
+        self.precision = settings.precision or "auto"
+        self.dtype = hardware.choose_precision(self.device, self.precision)
         self.steps = 0
         self.loading_seconds = 0.0
         self.val_miou: float | None = None
@@ -139,11 +139,12 @@ class Trainer:
         self.learner.objective.count_classes(torch.from_numpy(views.shares))
         self.batches = self._batches(views)
 
-    def snapshot(self, config: RunConfig | None = None) -> Segmenter:
-        """The model as it is now, ready to predict. Training may go on. Under torchrun, call it everywhere."""
+    def snapshot(self) -> Segmenter:
+        """The model as it is now, for images at the training data's scale. Under torchrun, call it everywhere."""
         self.learner.share_statistics()
+        scaling = self.config.preprocessing.scaling
         return Segmenter(
-            self.model, config or self.config, device=str(self.device), precision=self._precision
+            self.model, self.config, device=str(self.device), precision=self.precision, scaling=scaling
         )
 
     def stop(self) -> None:
@@ -161,6 +162,7 @@ class Trainer:
             self.recipe,
             self._reader,
             multiple=self.model.multiple,
+            device=self.device,
             loaders=self._loaders,
             transform=self._hooks.transform,
         )

@@ -126,7 +126,8 @@ def _begin(
     settings = kind.with_budget(settings, len(splits.train))
     pass_seconds = 0.0
     if settings.time:
-        segmenter = Segmenter(model, config, device=str(device), precision=settings.precision or "auto")
+        precision, scaling = settings.precision or "auto", config.preprocessing.scaling
+        segmenter = Segmenter(model, config, device=str(device), precision=precision, scaling=scaling)
         pass_seconds = time_a_pass(segmenter, splits.val or splits.train, float(settings.time))
     recipe = kind.plan(Situation(settings, config, splits.train, found, on_cpu, pass_seconds), model.multiple)
     validation = plan_validation(recipe, config.preprocessing.size, pass_seconds)
@@ -177,7 +178,9 @@ def _run(
         if resumed:
             loop.restore(resumed)
             resumed.clear()
-        return loop.run()
+        config = loop.run()
+    device, run = str(trainer.device), request.out.absolute()
+    return Segmenter(model, config, device=device, precision=trainer.precision, run=run)
 
 
 def _announce(trainer: Trainer, recipe: Recipe) -> None:

@@ -11,7 +11,6 @@ from msnet import distributed, store
 from msnet.data import class_pixels
 from msnet.errors import DataError, RunError
 from msnet.evaluation import Evaluation, evaluate_samples
-from msnet.inference import Segmenter
 from msnet.progress import bar, note
 from msnet.report import write_report
 from msnet.settings import format_duration
@@ -59,7 +58,8 @@ class Loop:
             if name.startswith("best."):
                 self.best[name.removeprefix("best.")] = tensor
 
-    def run(self) -> Segmenter:
+    def run(self) -> RunConfig:
+        """Train to the end of the budget, and give the config that was saved."""
         with self._stop.caught():
             try:
                 self._train()
@@ -181,7 +181,7 @@ class Loop:
         best = {f"best.{name}": tensor for name, tensor in self.best.items()}
         write_checkpoint(self.out, Checkpoint(self.config, self.state, self.trainer.learner.state() | best))
 
-    def _finish(self) -> Segmenter:
+    def _finish(self) -> RunConfig:
         """Score the kept model, calibrate it, and save it with its report."""
         self.model.load_state_dict(self.best, strict=False)
         self.model.zero_grad()
@@ -204,9 +204,7 @@ class Loop:
         config = distributed.on_main(lambda: self._save(evaluation, config))
         note(f"{self.state.step} steps in {format_duration(self._clock())}: {evaluation.caption(noun)}.")
         torch.cuda.empty_cache()
-        segmenter = self.trainer.snapshot(config)
-        segmenter.run = self.out
-        return segmenter
+        return config
 
     def _save(self, evaluation: Evaluation, config: RunConfig) -> RunConfig:
         splits = self.splits

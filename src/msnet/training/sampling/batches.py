@@ -53,7 +53,7 @@ class Batches:
     def batch(self, step: int) -> Batch:
         for later in range(step, step + STEPS_AHEAD):
             self.views.load_ahead(self.view_numbers(later))
-        views = [self.views.view(number, self.device) for number in self.view_numbers(step)]
+        views = [self.views.view(number) for number in self.view_numbers(step)]
         rng = np.random.default_rng([self.recipe.seed, _DROPOUT, step])
         draws = rng.random((self.recipe.batch_size, self.dropout_channels))
         return Batch(

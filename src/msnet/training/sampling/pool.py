@@ -28,7 +28,6 @@ _PICK, _CROP = 3, 4  # streams of random numbers
 _POOL_BYTES = 1400 << 20  # in the host's memory
 _GPU_SHARE = 0.2  # of a GPU's memory
 _ROOM_FOR_CHECKPOINTS = 4 << 30
-_HOST = torch.device("cpu")
 
 
 class _Pooled(NamedTuple):
@@ -107,7 +106,7 @@ class PooledBatches(Batches):
                 (self._scratch / f"context-{number}.safetensors").unlink(missing_ok=True)
 
     def _pooled(self, number: int) -> _Pooled:
-        view = self.views.view(number, _HOST)  # where its labels can be searched without a wait
+        view = self.views.view(number)
         anchors = find_anchors(view.labels.numpy(), view.rng) if self.recipe.rare_share else None
         pixels = to_device(view.pixels, self.device)
         return _Pooled(pixels, to_device(view.labels, self.device), self._look(number, pixels), anchors)

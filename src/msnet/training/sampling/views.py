@@ -18,6 +18,7 @@ from msnet.classes import IGNORE
 from msnet.data import Sample, class_pixels
 from msnet.errors import SettingsError
 from msnet.images import Window
+from msnet.models.normaliser import Normaliser
 from msnet.preprocessing import resize
 from msnet.store import RunConfig
 from msnet.training.plan.recipe import Recipe
@@ -57,11 +58,15 @@ class Views:
         reader: SampleReader,
         *,
         multiple: int,
+        device: torch.device,
         loaders: ThreadPoolExecutor | None = None,
         transform: Transform | None = None,
     ) -> None:
         self.recipe, self._preprocessing, self._multiple = recipe, config.preprocessing, multiple
         self._reader, self._loaders, self._transform = reader, loaders, transform
+        # A pooled view is made on the host, where its labels can be searched without a wait.
+        self._device = torch.device("cpu") if recipe.pooled else device
+        self._normaliser = Normaliser(config.preprocessing).to(self._device)
         self._order = SampleOrder(samples, config.classes, config.preprocessing, recipe)
         self._loading: dict[int, Future[_Cutout]] = {}
         # A view that serves many crops is as much as prediction sees at once. Otherwise it is the crop itself.
@@ -82,15 +87,15 @@ class Views:
             if number not in self._loading and not self._reader.holds(sample):
                 self._loading[number] = self._loaders.submit(self._cut, sample, number)
 
-    def view(self, number: int, device: torch.device) -> View:
+    def view(self, number: int) -> View:
         if number in self._loading:
             cutout = self._loading.pop(number).result()
         else:
             cutout = self._cut(self._order[number], number)
-        image, labels = self._augment(cutout, device)
+        image, labels = self._augment(cutout)
         if self._transform:
             image, labels = self._apply_transform(self._transform, image, labels, number)
-        image = self._preprocessing.standardise(image)
+        image = self._normaliser.standardise(image)
 
         padding = []
         for side, least in zip(image.shape[2:], self.recipe.crop_shape, strict=True):
@@ -117,11 +122,11 @@ class Views:
         size = min(tallest, max(1, round(height * scale))), min(widest, max(1, round(width * scale)))
         return _Cutout(pixels, labels, size, turned, rng)
 
-    def _augment(self, cutout: _Cutout, device: torch.device) -> tuple[Tensor, Tensor]:
+    def _augment(self, cutout: _Cutout) -> tuple[Tensor, Tensor]:
         """The image (1, bands, H, W) in 0..1, and its labels (1, 1, H, W) as floats."""
-        image = self._preprocessing.to_unit_range(to_device(cutout.pixels[None], device))
+        image = self._normaliser.to_unit_range(to_device(cutout.pixels[None], self._device))
         image = resize(image, cutout.size)
-        labels = to_device(cutout.labels[None, None], device).float()
+        labels = to_device(cutout.labels[None, None], self._device).float()
         labels = F.interpolate(labels, cutout.size, mode="nearest-exact")
         axes = [axis for axis in _FLIP_AXES[self.recipe.flips] if cutout.rng.random() < 0.5]
         if axes:
