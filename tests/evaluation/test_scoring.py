@@ -67,6 +67,22 @@ def test_a_random_part_says_how_many_of_how_many_were_scored(segmenter, samples)
     assert "95% interval" in evaluation.caption() and "a random 5 of 7 images" in evaluation.caption()
 
 
+def test_threads_and_batches_change_no_figure(segmenter, samples, monkeypatch):
+    plain = evaluate_samples(segmenter, samples, details=True)
+    monkeypatch.setattr(segmenter.backend, "reader_threads", 4)
+    threaded = evaluate_samples(segmenter, samples, details=True)
+    assert (threaded.scores.matrix == plain.scores.matrix).all() and (threaded.boundary == plain.boundary).all()
+    assert (threaded.intervals, threaded.temperature) == (plain.intervals, plain.temperature)
+
+
+def test_an_unreadable_label_file_stops_the_threads_and_is_named(segmenter, tmp_path, monkeypatch):
+    samples = open_dataset(write_scenes(tmp_path, {"": 5}), classes=segmenter.classes).split("all")
+    samples[2].labels.path.write_text("no picture")
+    monkeypatch.setattr(segmenter.backend, "reader_threads", 4)
+    with pytest.raises(DataError, match=r"002\.png"):
+        evaluate_samples(segmenter, samples)
+
+
 def test_no_images_is_an_error(segmenter):
     with pytest.raises(DataError, match="no images"):
         evaluate_samples(segmenter, [])

@@ -1,10 +1,9 @@
 """Running a model over labelled images, once, on one process or many.
 
-The model runs in batches. Meanwhile threads decode the labels and count, and the caller's thread adds up.
+The model runs in batches. Beside a GPU, threads decode the labels and count meanwhile.
 """
 
 import functools
-import os
 import time
 import zlib
 from collections import deque
@@ -100,7 +99,10 @@ def _scored_images(
     results = predictor.stream_many(parts, crf=crf, slave=details)
     waiting: deque[tuple[_ImageScorer, Future[None]]] = deque()
     waiting_pixels = 0
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    threads = min(predictor.backend.reader_threads, _MOST_THREADS)
+    # A model on the CPU uses every core, and loses more to a thread beside it than the thread saves.
+    most_waiting = _WAITING_IMAGES if threads > 1 else 0
+    with ThreadPoolExecutor(threads) as pool:
         for sample, weight, result in zip(samples, weights, results, strict=True):
             image = _ImageScorer(sample, weight, predictor, probe, details)
             counting = None
@@ -114,7 +116,7 @@ def _scored_images(
 
             while waiting:
                 image, counting = waiting[0]
-                is_full = waiting_pixels > _WAITING_PIXELS or len(waiting) > _WAITING_IMAGES
+                is_full = waiting_pixels > _WAITING_PIXELS or len(waiting) > most_waiting
                 if not is_full and not counting.done():
                     break
                 counting.result()
