@@ -71,7 +71,9 @@ def test_threads_and_batches_change_no_figure(segmenter, samples, monkeypatch):
     plain = evaluate_samples(segmenter, samples, details=True)
     monkeypatch.setattr(segmenter.backend, "reader_threads", 4)
     threaded = evaluate_samples(segmenter, samples, details=True)
-    assert (threaded.scores.matrix == plain.scores.matrix).all() and (threaded.boundary == plain.boundary).all()
+    assert (threaded.scores.matrix == plain.scores.matrix).all() and (
+        threaded.boundary == plain.boundary
+    ).all()
     assert (threaded.intervals, threaded.temperature) == (plain.intervals, plain.temperature)
 
 

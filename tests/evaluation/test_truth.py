@@ -13,8 +13,10 @@ from msnet import store
 from msnet.cli import main
 from msnet.data import DataOptions, open_dataset
 from msnet.errors import DataError, SettingsError
-from msnet.evaluation import evaluate, score_masks, select_samples
-from tests.toys import toy_run, write_scenes
+from msnet.evaluation import evaluate, evaluate_samples, score_masks, select_samples
+from msnet.inference.backends import Backend, TileBatch
+from msnet.inference.predictor import Predictor
+from tests.toys import toy_config, toy_run, write_scenes
 
 
 @pytest.fixture
@@ -108,3 +110,33 @@ def test_predictions_copied_without_their_record_are_no_truth(run, data, tmp_pat
         evaluate(run, data, precision=precision)
     with pytest.raises(DataError, match=f"{copied} of the 6 .* copies"):
         score_masks(out, data, DataOptions(), run=run)
+
+
+class NearestColour(Backend):
+    """Solves the toy scenes, exactly or to within a coarse grid."""
+
+    def __init__(self, stride):
+        self.stride = stride
+
+    def run(self, tiles, size, *, slave):
+        coarse = np.stack([Image.fromarray(tile).reduce(self.stride) for tile in tiles]).astype(np.float32)
+        colours = np.array([(40, 40, 40), (220, 50, 50), (50, 60, 220)], np.float32)
+        logits = -np.linalg.norm(coarse[..., None, :] - colours, axis=-1) / 30
+        return TileBatch(logits, None, logits.shape[1:3], logits.shape[1:3])
+
+
+@pytest.mark.parametrize("stride", [1, 2, 4])
+def test_a_model_that_is_simply_right_is_not_taken_for_the_labels_maker(tmp_path, stride):
+    config = toy_config(size=128, span=128)
+    predictor = Predictor(NearestColour(stride), config.classes, config.preprocessing)
+    samples = open_dataset(write_scenes(tmp_path, {"": 60}, size=(96, 128))).split("all")
+    evaluation = evaluate_samples(predictor, samples)
+    assert evaluation.miou > 0.97 and not evaluation.own_output
+
+
+def test_training_images_are_scored_only_when_asked_for(run, data):
+    samples = open_dataset(data).split("all")
+    store.write_split(run, "train", [store.SeenImage(each.name, each.digest) for each in samples])
+    with pytest.raises(DataError, match="--split all"):
+        evaluate(run, data)
+    assert "trained on them" in evaluate(run, data, split="all").protocol()

@@ -160,3 +160,10 @@ def test_the_interval_of_video_frames_holds_the_truth_about_as_often_as_it_claim
         low, high = metrics.bootstrap(frames, 1)["pixel_accuracy"]
         held += low <= 0.78 <= high
     assert held >= 50
+
+
+def test_the_interval_of_five_images_is_about_students():
+    hits = np.array([700, 820, 760, 660, 860])
+    images = [ImageCounts(str(at), np.array([[0], [each], [1000], [1000]])) for at, each in enumerate(hits)]
+    expected = stats.t.interval(0.95, 4, hits.mean() / 1000, stats.sem(hits) / 1000)
+    assert metrics.bootstrap(images, 1)["pixel_accuracy"] == pytest.approx(expected, abs=0.012)

@@ -19,7 +19,7 @@ from msnet.evaluation import own_output
 from msnet.evaluation.counting import PieceReader, PixelCounts, RunningCounts, count_piece, without_nodata
 from msnet.evaluation.mask_folder import MaskFolder
 from msnet.evaluation.result import Evaluation, require_labels
-from msnet.evaluation.selection import count, origin_of, select_samples
+from msnet.evaluation.selection import count, origin_of, require_unseen, select_samples
 from msnet.images import TIFF_SUFFIXES, Window, image_info, read_mask, windows
 from msnet.metrics import Averaging, Scores
 from msnet.progress import bar
@@ -52,6 +52,8 @@ def score_masks(
         )
     else:
         chosen = select_samples(run, data_path, options, split)
+        if split is None:
+            require_unseen(chosen)
         samples, description, dataset = chosen.samples, chosen.description, chosen.dataset
     masks = folder.masks_of(samples, dataset)
     # The devkit's mean is over its fixed list of classes, whatever else the masks hold.

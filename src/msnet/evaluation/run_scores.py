@@ -10,7 +10,7 @@ from msnet.errors import SettingsError
 from msnet.evaluation import own_output
 from msnet.evaluation.result import Evaluation, require_labels
 from msnet.evaluation.scoring import evaluate_samples
-from msnet.evaluation.selection import select_samples
+from msnet.evaluation.selection import require_unseen, select_samples
 from msnet.inference import Segmenter
 from msnet.metrics import Averaging
 from msnet.schema import parse
@@ -50,13 +50,15 @@ def evaluate(
 
     with distributed.joined(segmenter.device):
         chosen = select_samples(
-            getattr(segmenter, "run", segmenter._run_folder),
+            segmenter.run,
             data,
             options,
             split,
             crf=crf,
             config=segmenter.config,
         )
+        if split is None:
+            require_unseen(chosen)
         evaluation = evaluate_samples(
             segmenter, chosen.samples, crf=crf, details=details, averaging=averaging
         )

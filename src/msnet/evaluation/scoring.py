@@ -46,7 +46,6 @@ def evaluate_samples(
     *,
     crf: bool = False,
     details: bool = False,
-    seconds: float | None = None,
     averaging: Averaging = "present",
 ) -> Evaluation:
     """Score `predictor`, such as a Segmenter, on `samples`, at their own resolution.

@@ -91,6 +91,15 @@ def select_samples(
     return Selection(tuple(samples), " ".join(sentences), dataset, options, config, trained)
 
 
+def require_unseen(chosen: Selection) -> None:
+    """For a choice by default: nobody should get a score of training images without asking for one."""
+    if chosen.trained:
+        raise DataError(
+            f"The model trained on every image of {chosen.dataset.root} that could be scored, so the scores would "
+            "overstate what new images get. Give a folder of other images, or --split all to score these anyway."
+        )
+
+
 def count(samples: Sequence[Sample]) -> str:
     """Such as "1 image" or "12 blocks"."""
     noun = "block" if all(sample.window for sample in samples) else "image"

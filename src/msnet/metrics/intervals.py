@@ -71,9 +71,9 @@ def bootstrap(
     if averaging == "ade20k":
         iou = np.nan_to_num(iou)
     return {
-        "miou": _middle(np.nanmean(iou, axis=0)),
-        "pixel_accuracy": _middle(hits.sum(axis=0) / labelled.sum(axis=0)),
-        "class_accuracy": _middle(np.nanmean(ratio(hits, labelled), axis=0)),
+        "miou": _middle(np.nanmean(iou, axis=0), units),
+        "pixel_accuracy": _middle(hits.sum(axis=0) / labelled.sum(axis=0), units),
+        "class_accuracy": _middle(np.nanmean(ratio(hits, labelled), axis=0), units),
     }
 
 
@@ -108,6 +108,12 @@ def _run_length(values: NDArray[np.float64]) -> float:
     return 2 * time
 
 
-def _middle(values: NDArray[np.float64]) -> tuple[float, float]:
-    low, high = np.quantile(values, [0.025, 0.975])
-    return float(low), float(high)
+def _middle(values: NDArray[np.float64], units: int) -> tuple[float, float]:
+    """The middle 95% of the rounds, widened as Student's interval is: a few units understate their spread."""
+    from scipy.special import ndtri, stdtrit  # slow to import
+
+    widening = stdtrit(units - 1, 0.975) / ndtri(0.975) * math.sqrt((units + 1) / (units - 1))
+    low, median, high = np.quantile(values, [0.025, 0.5, 0.975])
+    return float(max(median - widening * (median - low), 0)), float(
+        min(median + widening * (high - median), 1)
+    )
