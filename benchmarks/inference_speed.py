@@ -23,9 +23,7 @@ from msnet.evaluation import select_samples
 from msnet.export import export_onnx
 from msnet.export.check import open_file
 from msnet.inference import Pipeline, Segmenter
-from msnet.inference.folder import Request, predict_files
-from msnet.inference.jobs import plan
-from msnet.inference.ledger import Ledger
+from msnet.inference.files import plan_jobs, predict_files
 
 PLAIN, DEFAULT, ONNX = "PyTorch, plain eager fp32", "`predict`, default", "ONNX fp32"
 Label = Callable[[np.ndarray], np.ndarray]
@@ -34,13 +32,14 @@ Label = Callable[[np.ndarray], np.ndarray]
 def onnx_path(run: Path, file: Path, data: Path, *, int8: bool) -> Label:
     if not file.exists():
         export_onnx(run, file, int8=int8, data=data)
-    return open_file(file).predict
+    predictor = open_file(file)
+    return lambda image: predictor.predict(image).labels
 
 
 def outside_share(segmenter: Segmenter, images: Sequence[Path], out: Path) -> float:
     """The share of a folder's time, from listing to the last mask, that is not the model's."""
     started = time.perf_counter()
-    outcome = predict_files(segmenter, plan(images, out), Ledger(out), Request())
+    outcome = predict_files(segmenter, plan_jobs(images, out), out)
     return 1 - outcome.model_seconds / (time.perf_counter() - started)
 
 

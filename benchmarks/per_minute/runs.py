@@ -21,9 +21,7 @@ from msnet import hardware
 from msnet.data import DataOptions, open_dataset
 from msnet.evaluation import evaluate_samples
 from msnet.files import write_text
-from msnet.inference.folder import Request, predict_files
-from msnet.inference.jobs import plan
-from msnet.inference.ledger import Ledger
+from msnet.inference.files import plan_jobs, predict_files
 
 
 class Run(NamedTuple):
@@ -71,7 +69,7 @@ def _measure(run: Run, data: Path, folder: Path) -> dict[str, Any]:
 
     masks = folder / "masks"
     images = [sample.image for sample in open_dataset(data, DataOptions()).split("test")]
-    predict_files(segmenter, plan(images, masks), Ledger(masks), Request())
+    predict_files(segmenter, plan_jobs(images, masks), masks)
     command = [sys.executable, "-m", "msnet", "score", masks, data, "--split", "test", "--json"]
     scores = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     return record | {"miou": scores["miou"]}

@@ -80,7 +80,9 @@ def paper(tmp_path_factory):
 @pytest.fixture
 def traced(fitted, monkeypatch):
     """`fitted`, with tracing replaced by a copy of the graph that it has already given."""
-    monkeypatch.setattr("msnet.export.graph.write_graph", lambda _, __, path: shutil.copy(fitted.file, path))
+    monkeypatch.setattr(
+        "msnet.export.graph.write_graph", lambda _, __, path, **___: shutil.copy(fitted.file, path)
+    )
     return fitted
 
 

@@ -12,6 +12,7 @@ from msnet.data import DataOptions, block_of, open_dataset
 from msnet.errors import ExportError
 from msnet.export import export_onnx, int8, own_images
 from msnet.export.runner import Runner
+from msnet.files import RECORD
 from msnet.images import Window
 from msnet.metrics import Scores
 from tests.toys import toy_config, write_scenes
@@ -32,8 +33,10 @@ def spoil(monkeypatch, schemes):
         if scheme not in int8.SCHEMES[:schemes]:
             return apply(scheme, source, target, pictures)
         model = onnx.load(source)
-        (values,) = (each for each in model.graph.initializer if each.data_type == onnx.TensorProto.INT32)
-        values.CopyFrom(onnx.numpy_helper.from_array(np.int32([0, 200, 7]), values.name))
+        (last,) = (node for node in model.graph.node if "probabilities" in node.output)
+        last.output[0] = "true"
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.int64([0, 2, 1]), "order"))
+        model.graph.node.append(onnx.helper.make_node("Gather", ["true", "order"], ["probabilities"], axis=1))
         onnx.save(model, target)
 
     monkeypatch.setattr(int8, "apply_scheme", spoilt)
@@ -49,7 +52,7 @@ def test_command_prints_the_true_scores_of_both_files(traced, tmp_path, capsys):
     )
     assert before > 0.8
     assert after >= before - 0.01
-    assert list(tmp_path.iterdir()) == [out]
+    assert set(tmp_path.iterdir()) == {out, tmp_path / RECORD}
     assert b"secret" not in out.read_bytes()
     assert str(tmp_path).encode() not in out.read_bytes()
     assert Runner(out).classes == Runner(traced.file).classes
@@ -97,7 +100,7 @@ def test_no_image_both_calibrates_and_scores(splits, fitted, tmp_path):
     data = write_scenes(tmp_path, splits, values=fitted.config.classes.values, seed=5)
     found = own_images.find_labelled(fitted.run, fitted.config, data, DataOptions())
     calibrated = {picture.tobytes() for picture in found.calibration}
-    scored = {np.asarray(Image.open(sample.image)).tobytes() for sample in found.held_out}
+    scored = {np.asarray(Image.open(sample.image)).tobytes() for sample in found.held_out.samples}
     assert len(calibrated) == {"train": 3, "": 2, "val": 2}[next(iter(splits))]
     assert len(calibrated | scored) == len(calibrated) + len(scored) == sum(splits.values())
 

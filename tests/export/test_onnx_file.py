@@ -15,9 +15,11 @@ import msnet
 from msnet import store
 from msnet.cli import main
 from msnet.errors import ExportError
-from msnet.export import export_onnx
+from msnet.export import RUNNER, export_onnx, publish
 from msnet.export.check import check_file
-from msnet.export.runner import Runner
+from msnet.export.onnx_backend import OnnxPredictor
+from msnet.files import OverwriteError, writing_file
+from tests.toys import toy_run
 
 
 @pytest.mark.parametrize("kind", ["fitted", "tiled", "paper"])
@@ -95,14 +97,16 @@ def test_failed_check_leaves_the_old_file_and_no_other(traced, tmp_path):
     assert not list(out.parent.iterdir())
     out.write_text("old")
     with pytest.raises(ExportError):
-        export_onnx(run, out)
+        export_onnx(run, out, overwrite=True)
     assert [file.read_text() for file in out.parent.iterdir()] == ["old"]
 
 
 def test_check_catches_labels_in_other_values(fitted):
     table = dataclasses.replace(fitted.config.classes, values=[0, 200, 7])
     with pytest.raises(ExportError, match="of its labels"):
-        check_file(Runner(fitted.file), fitted.model, dataclasses.replace(fitted.config, classes=table), [])
+        check_file(
+            OnnxPredictor(fitted.file), fitted.model, dataclasses.replace(fitted.config, classes=table), []
+        )
 
 
 def test_check_catches_a_lost_class_too_small_to_move_the_total(fitted, monkeypatch):
@@ -110,7 +114,7 @@ def test_check_catches_a_lost_class_too_small_to_move_the_total(fitted, monkeypa
     marked = image.copy()
     marked[0, 24:36, 24:36] = (50, 60, 220)
     monkeypatch.setattr("msnet.export.check.drawn", lambda _: [image.repeat(80, axis=0), marked])
-    runner = Runner(fitted.file)
+    runner = OnnxPredictor(fitted.file)
     run = runner.session.run
 
     def blind_to_blue(names, feed):
@@ -124,17 +128,43 @@ def test_check_catches_a_lost_class_too_small_to_move_the_total(fitted, monkeypa
 
 def test_command_reports_its_check_and_writes_the_runner(traced, tmp_path, capsys):
     main(["export", str(traced.run), "--out", str(tmp_path / "new" / "Model.ONNX"), "--runner"])
-    assert sorted(file.name for file in (tmp_path / "new").iterdir()) == ["Model.ONNX", "msnet_runner.py"]
+    assert sorted(file.name for file in (tmp_path / "new").glob("[!.]*")) == ["Model.ONNX", "msnet_runner.py"]
     assert re.search(
         r"4 of your images.* agree with PyTorch.*Size limit: none", capsys.readouterr().out, re.S
     )
 
 
-def test_an_edited_runner_is_kept(traced, tmp_path):
-    (tmp_path / "msnet_runner.py").write_text("mine")
-    with pytest.raises(ExportError, match="Move it away"):
-        msnet.export.write_runner(tmp_path)
-    assert (tmp_path / "msnet_runner.py").read_text() == "mine"
+@pytest.mark.parametrize("name", ["model.onnx", "msnet_runner.py"])
+def test_an_edited_file_needs_overwrite(traced, tmp_path, name):
+    command = ["export", str(traced.run), "--out", str(tmp_path / "model.onnx"), "--runner"]
+    main(command)
+    main(command)
+    written = (tmp_path / name).read_bytes()
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(SystemExit):
+        main(command)
+    assert (tmp_path / name).read_text() == "mine"
+    main([*command, "--overwrite"])
+    assert (tmp_path / name).read_bytes() == written
+
+
+def test_an_older_runner_of_ours_is_renewed(traced, tmp_path):
+    with writing_file(tmp_path / RUNNER) as scratch:
+        scratch.write_text("older")
+    export_onnx(traced.run, tmp_path / "model.onnx")
+    assert "class Runner" in (tmp_path / RUNNER).read_text(encoding="utf-8")
+
+
+def test_a_published_folder_holds_one_model(traced, tmp_path):
+    other, out = toy_run(tmp_path / "other"), tmp_path / "public"
+    publish(traced.run, out)
+    export_onnx(traced.run, out / "model.onnx")
+    with pytest.raises(OverwriteError, match="another model's"):
+        publish(other, out)
+    publish(other, out, overwrite=True)
+    assert not (out / "model.onnx").exists()
+    with pytest.raises(OverwriteError, match="published from another model"):
+        export_onnx(traced.run, out / "model.onnx")
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from msnet.cli import main
 from msnet.errors import ExportError
 from msnet.export import publish
 from msnet.export.publishing import model_card
+from msnet.files import RECORD, OverwriteError
 from tests.toys import scene, toy_config, toy_model, toy_run
 
 
@@ -38,8 +39,14 @@ def test_published_folder_predicts_alike_and_names_no_file(tmp_path):
     (out / ".git").mkdir(parents=True)
     main(["export", str(run), "--out", str(out)])
 
-    assert {file.name for file in out.iterdir()} == {".git", "README.md", "config.json", "model.safetensors"}
-    assert not any(b"secret" in file.read_bytes() for file in out.glob("[!.]*"))
+    assert {file.name for file in out.iterdir()} == {
+        ".git",
+        RECORD,
+        "README.md",
+        "config.json",
+        "model.safetensors",
+    }
+    assert not any(b"secret" in file.read_bytes() for file in out.iterdir() if file.is_file())
     assert store.read_config(out).settings == {"model": "msnet-small", "steps": 7, "flips": "all"}
     image, _ = scene(np.random.default_rng(0))
     np.testing.assert_array_equal(*(msnet.load(each).predict(image).probabilities for each in (run, out)))
@@ -73,3 +80,31 @@ def test_a_folder_that_holds_anything_is_refused(tmp_path):
         with pytest.raises(ExportError, match="new folder"):
             publish(run, out)
     assert {file: file.read_bytes() for file in run.iterdir()} == before
+
+
+def test_publishing_again_keeps_what_the_user_wrote(tmp_path):
+    run, out = toy_run(tmp_path / "run"), tmp_path / "public"
+    publish(run, out)
+    (out / "LICENSE").write_text("mine")
+    publish(toy_run(tmp_path / "other", 4), out)
+    assert len(msnet.load(out).classes) == 4
+    (out / "README.md").write_text("mine")
+    with pytest.raises(OverwriteError, match=r"README\.md was changed"):
+        publish(run, out)
+    assert len(msnet.load(out).classes) == 4
+    publish(run, out, overwrite=True)
+    assert (len(msnet.load(out).classes), (out / "LICENSE").read_text()) == (3, "mine")
+    with pytest.raises(ExportError, match="run's own folder"):
+        publish(run, run, overwrite=True)
+
+
+def test_the_card_says_what_its_scores_rest_on():
+    scores = {
+        "miou": 0.6,
+        "images": 40,
+        "images_offered": 900,
+        "sampled": True,
+        "miou_interval": [0.55, 0.65],
+    }
+    card = model_card(dataclasses.replace(toy_config(), scores=scores), 1)
+    assert "60.0 (95% interval 55.0 to 65.0)" in card and "random sample from 40 of the 900" in card

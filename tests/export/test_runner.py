@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -5,14 +6,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from PIL import Image
 
 import msnet
 from msnet.cli import main
-from msnet.export import runner, write_runner
+from msnet.export import onnx_backend, runner, write_runner
 from msnet.export.runner import Runner
 from msnet.inference import planning
 
@@ -26,7 +26,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 
 def run_alone(folder, *arguments, without=("rasterio",)):
     """Run a script where torch and this project cannot be imported."""
-    code = ALONE.format(["torch", "msnet", "onnx", "scipy", *without])
+    code = ALONE.format(["torch", "msnet", "onnx", "scipy", "rich", "pydantic", "numba", *without])
     done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], cwd=folder, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout.decode(errors="replace")
@@ -43,17 +43,10 @@ def save_turned(pixels, path):
     Image.fromarray(np.rot90(pixels)).save(path, exif=exif)
 
 
-@given(st.integers(1, 3000), st.integers(1, 600))
-@settings(derandomize=True, deadline=None, max_examples=60)
-def test_tiles_are_those_of_predict(length, span):
-    for ours, theirs in zip(runner.tiles_along(length, span), planning.tiles_along(length, span).items(), strict=True):
-        assert ours[0] == theirs[0]
-        np.testing.assert_array_equal(ours[1], theirs[1])
-
-
 @pytest.mark.parametrize("size", [(1, 1), (80, 80), (81, 80), (5, 200), (151, 33), (230, 700)])
 def test_tiled_labels_equal_predict(size, tiled, blobs, monkeypatch):
-    monkeypatch.setattr(runner, "VALUES_AT_ONCE", 1)  # the widest image goes in three lanes
+    monkeypatch.setattr(planning, "_ONE_PIECE_PIXELS", 1)
+    monkeypatch.setattr(planning, "_PIECE_SIDE", 256)  # the widest image goes in three pieces
     image = blobs(tiled.config, *size)
     labels, expected = Runner(tiled.file).predict(image), predicted(tiled, image)
     assert labels.dtype == expected.dtype
@@ -63,7 +56,7 @@ def test_tiled_labels_equal_predict(size, tiled, blobs, monkeypatch):
 @pytest.mark.parametrize("kind", ["fitted", "paper"])
 def test_a_huge_fitted_image_is_never_run_at_its_own_size(kind, request, blobs, monkeypatch):
     toy = request.getfixturevalue(kind)
-    monkeypatch.setattr(runner, "VALUES_AT_ONCE", 100_000)
+    monkeypatch.setattr(onnx_backend, "_VALUES_AT_ONCE", 100_000)
     image, model = blobs(toy.config, 40, 60).repeat(7, 0).repeat(7, 1), Runner(toy.file)
     shapes, run = [], model.session.run
     monkeypatch.setattr(
@@ -89,6 +82,60 @@ def test_copied_runner_writes_predicts_mask_without_torch(name, fitted, blobs, t
     with Image.open(tmp_path / "mask.png") as mask:
         assert np.mean(np.asarray(mask) == predicted(fitted, tmp_path / name)) >= 0.999
         assert mask.getpalette()[21:24] == fitted.config.classes.colours[1].tolist()
+
+
+def test_copied_runner_does_a_data_folder_as_predict_does(fitted, tmp_path):
+    options = "--confidence", "--overlay", "--areas"
+    run_alone(tmp_path, write_runner(tmp_path), fitted.file, fitted.data, "ours", *options, "ours/areas.csv")
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    arguments = (
+        fitted.run,
+        fitted.data,
+        "--out",
+        theirs,
+        "--precision",
+        "fp32",
+        *options,
+        theirs / "areas.csv",
+    )
+    main(["predict", *map(str, arguments)])
+    names = [{path.relative_to(root) for path in root.rglob("*.*")} for root in (ours, theirs)]
+    assert names[0] == names[1] and len(names[0]) == 3 * 10 + 2
+    for name in names[0]:
+        if name.suffix == ".png":
+            first, second = (np.array(Image.open(root / name), int) for root in (ours, theirs))
+            assert np.mean(np.abs(first - second) <= ("confidence" in name.stem)) >= 0.999
+
+
+def test_copied_class_runs_a_file_of_the_first_release(tiled, blobs, tmp_path):
+    model = onnx.load(tiled.file)
+    stored = {each.key: json.loads(each.value) for each in model.metadata_props}
+    fields = ["bands", "dtype", "low", "high", "mean", "std", "scaling", "size", "span"]
+    stored["preprocessing"] = {name: stored["preprocessing"][name] for name in fields}
+    first = {key: json.dumps(stored[key]) for key in ("classes", "max_side", "preprocessing")}
+    onnx.helper.set_model_props(model, first)
+    onnx.save(model, tmp_path / "model.onnx")
+    image = blobs(tiled.config, 100, 190)
+    np.save(tmp_path / "image.npy", image)
+    write_runner(tmp_path)
+    (tmp_path / "use.py").write_text(
+        "import numpy as np; from msnet_runner import Runner\n"
+        "np.save('labels.npy', Runner('model.onnx').predict(np.load('image.npy')))"
+    )
+    run_alone(tmp_path, "use.py")
+    assert np.mean(np.load(tmp_path / "labels.npy") == predicted(tiled, image)) >= 0.999
+
+
+def test_named_masks_of_two_models_may_lie_side_by_side(fitted, tmp_path):
+    model = onnx.load(fitted.file)
+    model.doc_string = "another file"
+    onnx.save(model, tmp_path / "other.onnx")
+    photo = fitted.data / "images/val/val000.png"
+    for file, mask in ((fitted.file, "a.png"), (tmp_path / "other.onnx", "b.png"), (fitted.file, "a.png")):
+        runner.main([str(file), str(photo), str(tmp_path / mask)])
+    assert sorted(path.name for path in tmp_path.glob("*.png")) == ["a.png", "b.png"]
+    with pytest.raises(SystemExit, match="was made from"):
+        runner.main([str(fitted.file), str(photo.with_name("val001.png")), str(tmp_path / "a.png")])
 
 
 def test_geotiff_keeps_its_place_and_its_no_data_without_torch(tiled, blobs, tmp_path):
@@ -117,11 +164,10 @@ def test_geotiff_keeps_its_place_and_its_no_data_without_torch(tiled, blobs, tmp
         assert (ours.read(1)[:30, :50] == ours.nodata).all()
 
 
-def test_a_map_is_refused_without_rasterio(fitted, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "rasterio", None)
+def test_a_map_is_refused_without_rasterio(fitted, tmp_path):
     Image.new("RGB", (9, 9)).save(tmp_path / "map.tif", tiffinfo={33550: (2.0, 2.0, 0.0)})
-    with pytest.raises(ValueError, match="pip install rasterio"):
-        runner.segment_file(Runner(fitted.file), tmp_path / "map.tif", tmp_path / "mask.tif")
+    with pytest.raises(AssertionError, match=r"Error: .*\n.*pip install rasterio"):
+        run_alone(tmp_path, write_runner(tmp_path), fitted.file, "map.tif", "mask.tif")
 
 
 def test_bad_input_is_explained_and_nothing_is_replaced(fitted, tmp_path):
@@ -129,10 +175,11 @@ def test_bad_input_is_explained_and_nothing_is_replaced(fitted, tmp_path):
     Image.fromarray(np.full((9, 9), 3000, np.uint16)).save(deep)
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     for arguments, message in (
-        ((fitted.file, deep, tmp_path / "mask.png"), "learnt from 3 of uint8"),
-        ((fitted.file, photo, photo), "exists"),
+        ((fitted.file, deep, tmp_path / "mask.png"), "learnt from uint8"),
+        ((fitted.file, photo, deep), "no record of writing it"),
+        ((fitted.file, photo, photo), "is an input"),
         ((fitted.file, photo, tmp_path / "mask.jpg"), ".png or .tif"),
-        ((fitted.file, fitted.file, tmp_path / "mask.png"), "cannot identify"),
+        ((fitted.file, fitted.file, tmp_path / "mask.png"), "cannot be read"),
         ((photo, photo, tmp_path / "mask.png"), "cannot be loaded"),
     ):
         with pytest.raises(SystemExit, match=message):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msnet.cli.options import NO_FLAGS, DataFlags, Switch
 from msnet.errors import SettingsError
+from msnet.terminal import show
 
 if TYPE_CHECKING:
     from msnet.export import Exported
@@ -19,6 +20,7 @@ def export(
     data: Path | None = None,
     runner: Switch = False,
     scaling: Literal["fit", "tile"] | None = None,
+    overwrite: Switch = False,
     flags: DataFlags = NO_FLAGS,
 ) -> None:
     """Write a checked ONNX file, or a folder that is safe to publish.
@@ -34,9 +36,11 @@ def export(
     data
         Labelled images for --int8. By default the folder that the run trained on.
     runner
-        Also write msnet_runner.py beside the file. It segments images of any size without PyTorch.
+        Also write msnet_runner.py beside the file. It segments images and folders without PyTorch.
     scaling
         Fit each image to the training size, or keep the training scale and tile. By default the run's rule.
+    overwrite
+        Also replace files that you made or edited, such as a changed runner or model card.
     """
     to_onnx = out.suffix.lower() == ".onnx"
     if not to_onnx and (int8 or data or runner or scaling):
@@ -46,31 +50,37 @@ def export(
     if not to_onnx and out.suffix[1:2].isalpha() and not out.is_dir():
         raise SettingsError(f"MSNet writes no {out.suffix} files. Give --out FILE.onnx, or a folder's name.")
 
-    from msnet.export import export_onnx, publish, write_runner
+    from msnet import hardware
+    from msnet.export import claim_runner, export_onnx, publish, write_runner
 
     if not to_onnx:
-        names = ", ".join(path.name for path in publish(run, out))
-        print(f"Wrote {out}: {names}. They hold the class names, and no pictures, file names or paths.")
+        names = ", ".join(path.name for path in publish(run, out, overwrite=overwrite))
+        show(f"Wrote {out}: {names}. They hold the class names, and no pictures, file names or paths.")
         return
-    result = export_onnx(run, out, int8=int8, data=data, options=flags.options(), scaling=scaling)
-    _show(result)
-    print(f"Wrote {out} ({out.stat().st_size / 1e6:,.1f} MB). {result.size_limit}")
     if runner:
-        print(f"Wrote {write_runner(out.parent)}")
+        claim_runner(out.parent, overwrite=overwrite)
+    hardware.limit_threads()
+    result = export_onnx(
+        run, out, int8=int8, data=data, options=flags.options(), scaling=scaling, overwrite=overwrite
+    )
+    _show_checks(result)
+    show(f"Wrote {out} ({out.stat().st_size / 1e6:,.1f} MB). {result.size_limit}")
+    if runner:
+        show(f"Wrote {write_runner(out.parent, overwrite=overwrite)}")
 
 
-def _show(result: "Exported") -> None:
+def _show_checks(result: "Exported") -> None:
     agreement, comparison = result.agreement, result.comparison
     own = f" and {agreement.own_images} of your images" if agreement.own_images else ""
-    print(
+    show(
         f"Checked in onnxruntime on drawn pictures{own}, at {agreement.sizes} sizes: "
         f"{agreement.labels:.3%} of the fp32 file's labels agree with PyTorch, and none of the "
         f"{agreement.classes} classes that appeared is lost."
     )
     if agreement.with_predict is not None:
-        print(f"Default `msnet predict` agrees with it on {agreement.with_predict:.2%} of your pixels.")
+        show(f"Default `msnet predict` agrees with it on {agreement.with_predict:.2%} of your pixels.")
     if comparison:
-        print(f"\n{'mIoU':>12}{'Size, MB':>11}{'ms per image':>14}")
+        show(f"\n{'mIoU':>12}{'Size, MB':>11}{'ms per image':>14}")
         for name, each in (("fp32", comparison.fp32), ("int8", comparison.int8)):
-            print(f"{name}{100 * each.scores.miou:8.2f}{each.bytes / 1e6:11.1f}{1000 * each.seconds:14.0f}")
-        print(f"\nScheme: {comparison.scheme}. Measured on {comparison.description}")
+            show(f"{name}{100 * each.scores.miou:8.2f}{each.bytes / 1e6:11.1f}{1000 * each.seconds:14.0f}")
+        show(f"\nScheme: {comparison.scheme}. Measured on {comparison.description}")

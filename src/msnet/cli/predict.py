@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from msnet.cli.options import Switch
-from msnet.errors import DataError, SettingsError
-from msnet.progress import note
+from msnet.errors import SettingsError
+from msnet.terminal import show
 
 
 def predict(
@@ -28,6 +28,7 @@ def predict(
     voc_year: Literal[2011, 2012] = 2011,
     device: str = "auto",
     precision: Literal["auto", "fp32", "bf16"] = "auto",
+    overwrite: Switch = False,
 ) -> None:
     """Write a mask for each image. Run it again to go on after an interruption.
 
@@ -36,7 +37,7 @@ def predict(
     run
         A run folder, or a Hugging Face repository id.
     images
-        Image files, or folders of them.
+        Image files, or folders of them. A data folder's masks are left out.
     out
         The folder for the masks: NAME.png, or NAME.tif for a TIFF. Subfolders are kept.
     overlay
@@ -63,57 +64,56 @@ def predict(
         auto, cpu, mps, cuda or cuda:N.
     precision
         The type to compute in. auto takes bf16 where the hardware has it.
+    overwrite
+        Also replace files that you made or edited, and delete another model's outputs. Never an input.
     """
     if not images:
         raise SettingsError("Give the images after the run: msnet predict RUN IMAGE_OR_FOLDER... --out DIR")
-    if out.exists() and not out.is_dir():
-        raise SettingsError(f"--out takes a folder, and {out} is a file.")
     if least_certain < 0:
         raise SettingsError("--least-certain takes a number of images, such as 10.")
-    for flag, path, ends in (
-        ("--areas", areas, (".csv",)),
-        ("--voc-archive", voc_archive, (".tgz", ".tar.gz")),
-    ):
-        if path and not path.name.lower().endswith(ends):
-            raise SettingsError(f"{flag} takes the name of a {ends[0]} file to write, not {path}.")
+    _require_ending("--areas", areas, ".csv")
+    _require_ending("--voc-archive", voc_archive, ".tgz", ".tar.gz")
 
-    from msnet.inference import folder, load, summaries
-    from msnet.inference.jobs import plan
-    from msnet.inference.ledger import Ledger
+    from msnet.inference.files import Extras, plan_jobs, predict_files, summaries
+    from msnet.inference.planning import Options
 
-    request = folder.Request(overlay, confidence, crf, flip, scales)
-    jobs, ledger = plan(images, out), Ledger(out)
-    folder.require_free([path for path in (areas, voc_archive) if path], jobs, ledger)
+    options = Options(crf=crf, flip=flip, scales=scales)
+    jobs = plan_jobs(images, out)
+
+    from msnet import hardware
+    from msnet.inference import load
+
+    hardware.limit_threads()
+    hardware.keep_freed_memory()
     segmenter = load(run, device=device, precision=precision, scaling=scaling)
     if voc_archive:
         summaries.require_voc(jobs, segmenter.classes)
+    extras, tables = Extras(overlay, confidence), [path for path in (areas, voc_archive) if path]
     started = time.perf_counter()
-    outcome = folder.predict_files(segmenter, jobs, ledger, request)
+    outcome = predict_files(segmenter, jobs, out, extras, options, tables=tables, overwrite=overwrite)
     seconds = time.perf_counter() - started
 
-    if outcome.skipped:
-        note(f"Skipped {outcome.skipped} image(s) that this model had already finished in {out}.")
-    if count := len(outcome.done) - outcome.skipped:
-        parts = f"model {outcome.model_seconds:.1f} s" + (f", CRF {outcome.crf_seconds:.1f} s" if crf else "")
-        print(f"Wrote {count} mask(s) to {out} in {seconds:.1f} s ({parts}).")
+    summaries.note_skipped(outcome)
+    written = len(outcome.done) - outcome.skipped
+    if written:
+        parts = f"model {outcome.model_seconds:.1f} s"
+        if crf:
+            parts += f", CRF {outcome.crf_seconds:.1f} s"
+        show(f"Wrote {written} mask(s) to {out} in {seconds:.1f} s ({parts}).")
     if areas and outcome.done:
-        with ledger.writing(areas, {}) as scratch:
-            summaries.write_areas(scratch, outcome, segmenter.classes)
-        print(f"Wrote {areas}.")
+        summaries.write_areas(areas, outcome, segmenter.classes)
+        show(f"Wrote {areas}.")
     if voc_archive and not outcome.failed:
-        with ledger.writing(voc_archive, {}) as scratch:
-            summaries.write_voc_archive(scratch, jobs, voc_year)
-        print(f"Wrote {voc_archive}.")
-    if doubtful := summaries.least_certain(outcome, least_certain):
-        print("Least certain images, by mean confidence:")
-        for mean, image in doubtful:
-            print(f"{mean:.3f}  {_printable(str(image))}")
-    if outcome.failed:
-        reasons = "".join(f"\n  {_printable(outcome.failed[job])}" for job in jobs if job in outcome.failed)
-        lost = f", so {voc_archive} was not written" if voc_archive else ""
-        raise DataError(f"{len(outcome.failed)} of {len(jobs)} image(s) failed{lost}:{reasons}")
+        summaries.write_voc_archive(voc_archive, outcome, voc_year)
+        show(f"Wrote {voc_archive}.")
+    doubtful = summaries.least_certain(outcome, least_certain)
+    if doubtful:
+        show("Least certain images, by mean confidence:")
+    for mean, image in doubtful:
+        show(f"{mean:.3f}  {image}")
+    summaries.require_no_failures(outcome, f", so {voc_archive} was not written" if voc_archive else "")
 
 
-def _printable(text: str) -> str:
-    """A file's name may hold control codes, or bytes that are no text."""
-    return "".join(character if character.isprintable() else "?" for character in text)
+def _require_ending(flag: str, path: Path | None, *endings: str) -> None:
+    if path and not path.name.lower().endswith(endings):
+        raise SettingsError(f"{flag} takes the name of a {endings[0]} file to write, not {path}.")

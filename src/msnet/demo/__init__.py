@@ -8,9 +8,7 @@ from typing import Any
 from msnet.data import open_dataset
 from msnet.demo.scenes import write_scenes
 from msnet.evaluation import evaluate_samples
-from msnet.inference.folder import Request, predict_files
-from msnet.inference.jobs import plan
-from msnet.inference.ledger import Ledger
+from msnet.inference.files import Extras, plan_jobs, predict_files
 from msnet.progress import note
 from msnet.training import REPORT, train
 
@@ -35,6 +33,6 @@ def run_demo(out: Path, **options: Any) -> DemoResult:
     segmenter = train(data, run, **options)
     test = open_dataset(data, classes=segmenter.classes, splits=["test"]).split("test")
     scores = evaluate_samples(segmenter, test).scores
-    jobs = plan([data / "images" / "test"], predictions)
-    predict_files(segmenter, jobs, Ledger(predictions), Request(overlay=True))
+    jobs = plan_jobs([data / "images" / "test"], predictions)
+    predict_files(segmenter, jobs, predictions, Extras(overlay=True))
     return DemoResult(scores.miou, scores.pixel_accuracy, data, run, predictions, run / REPORT)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from msnet.errors import ExportError
 from msnet.export.graph import Labeller
-from msnet.export.runner import Runner
+from msnet.export.onnx_backend import OnnxPredictor
 from msnet.inference import Segmenter
 from msnet.models import SegmentationModel
 from msnet.preprocessing import Preprocessing
@@ -36,7 +36,7 @@ class Agreement:
 
 
 def check_file(
-    runner: Runner, model: SegmentationModel, config: RunConfig, own: Sequence[Batch]
+    file: OnnxPredictor, model: SegmentationModel, config: RunConfig, own: Sequence[Batch]
 ) -> Agreement:
     """Compare on drawn pictures and on `own` ones. Raises ExportError unless the file is the model."""
     reference, batches = Labeller(model, config).eval(), [*drawn(config.preprocessing), *own]
@@ -46,7 +46,7 @@ def check_file(
     with bar("Checking", len(batches)) as progress, torch.inference_mode():
         for batch in batches:
             expected_chances, expected = (each.numpy() for each in reference(torch.from_numpy(batch)))
-            chances, labels = run_file(runner, batch)
+            chances, labels = run_file(file, batch)
             error = np.abs(chances - expected_chances).max()
             if not error <= _MAX_PROBABILITY_ERROR:
                 raise _failure(f"{_on(batch)}, its probabilities are up to {error:.3f} from PyTorch's")
@@ -62,31 +62,32 @@ def check_file(
         raise _failure(f"it keeps {kept[row]} of the {pixels[row]} pixels of {config.classes.names[row]!r}")
     with_predict = None
     if own:
-        segmenter = Segmenter(model, config)
-        pairs = zip(own, given[-len(own) :], strict=True)
-        same = [(segmenter.predict(batch[0]).labels == labels).ravel() for batch, labels in pairs]
+        segmenter = Segmenter(model, config, scaling=config.preprocessing.scaling)
+        same = []
+        for batch, labels in zip(own, given[-len(own) :], strict=True):
+            same.append((segmenter.predict(batch[0]).labels == labels).ravel())
         with_predict = float(np.concatenate(same).mean())
     sizes = len({batch.shape[1:3] for batch in batches})
     return Agreement(agreement, sizes, len(own), int(np.count_nonzero(pixels)), with_predict)
 
 
-def open_file(path: Path) -> Runner:
+def open_file(path: Path) -> OnnxPredictor:
     """With as many threads as torch has: onnxruntime would count the host's cores, not the container's."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     # Left to spin after a call, its threads would slow the PyTorch call that comes next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return Runner(path, sess_options=options)
+    return OnnxPredictor(path, sess_options=options)
 
 
-def run_file(runner: Runner, batch: Batch) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+def run_file(file: OnnxPredictor, batch: Batch) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
     """The file's probabilities and labels, which must have the batch's size."""
     try:
-        chances, labels = runner.session.run(["probabilities", "labels"], {"image": batch})
+        chances, labels = file.session.run(["probabilities", "labels"], {"image": batch})
     except Exception as error:  # onnxruntime's errors share no base
         raise _failure(f"{_on(batch)}, onnxruntime stops with: {error}") from error
     count, height, width, _ = batch.shape
-    if (chances.shape, labels.shape) != ((count, len(runner.classes), height, width), (count, height, width)):
+    if (chances.shape, labels.shape) != ((count, len(file.classes), height, width), (count, height, width)):
         raise _failure(f"{_on(batch)}, its outputs have the shapes {chances.shape} and {labels.shape}")
     return chances, labels
 

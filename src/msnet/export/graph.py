@@ -42,7 +42,10 @@ class Labeller(nn.Module):
         return odds / odds.sum(dim=1, keepdim=True), self.values[logits.argmax(dim=1)]
 
 
-def write_graph(model: SegmentationModel, config: RunConfig, path: Path) -> None:
+def write_graph(
+    model: SegmentationModel, config: RunConfig, path: Path, *, scaling_chosen: bool = False
+) -> None:
+    """With `scaling_chosen` the runner keeps to the config's scaling, as `predict --scaling` does."""
     weight_bytes = sum(tensor.nbytes for tensor in model.state_dict().values())
     if weight_bytes > _MAX_BYTES:
         raise ExportError(
@@ -73,7 +76,7 @@ def write_graph(model: SegmentationModel, config: RunConfig, path: Path) -> None
         ) from error
     proto = program.model_proto
     _forget_origins(proto.graph)
-    _describe(proto, config)
+    _describe(proto, config, scaling_chosen)
     onnx.save(proto, path)
 
 
@@ -113,7 +116,7 @@ def _forget_origins(graph: onnx.GraphProto) -> None:
     graph.ClearField("value_info")
 
 
-def _describe(proto: onnx.ModelProto, config: RunConfig) -> None:
+def _describe(proto: onnx.ModelProto, config: RunConfig, scaling_chosen: bool) -> None:
     settings, table = config.preprocessing, config.classes
     probabilities, labels = proto.graph.output
     for tensor, axes in ((proto.graph.input[0], (0, 1, 2)), (probabilities, (0, 2, 3)), (labels, (0, 1, 2))):
@@ -124,6 +127,8 @@ def _describe(proto: onnx.ModelProto, config: RunConfig) -> None:
         "classes": [{"name": name, "value": value, "colour": colour} for name, value, colour in classes],
         "max_side": max_side(config),
         "preprocessing": dataclasses.asdict(settings),
+        "rgb_bands": config.architecture.rgb_bands,
+        "scaling_chosen": scaling_chosen,
     }
     onnx.helper.set_model_props(proto, {k: json.dumps(v, ensure_ascii=False) for k, v in metadata.items()})
     proto.producer_name, proto.producer_version = "msnet", version("msnet")

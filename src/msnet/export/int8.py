@@ -1,6 +1,5 @@
 """Quantising a file to 8 bits, with the boldest scheme that keeps its accuracy on held-out images."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +11,12 @@ from numpy.typing import NDArray
 from onnxruntime import quantization
 
 from msnet import metrics
-from msnet.classes import IGNORE
-from msnet.data import Sample, read_labels
 from msnet.errors import DataError, ExportError
+from msnet.evaluation import Subset, evaluate_samples, own_output
 from msnet.export.check import drawn, open_file, run_file
 from msnet.export.graph import quietly
-from msnet.export.own_images import Labelled, reading, window_of
-from msnet.progress import bar, note
+from msnet.export.own_images import Labelled
+from msnet.progress import note
 from msnet.store import RunConfig
 
 MAX_LOSS = 0.01  # of mIoU
@@ -65,45 +63,40 @@ def quantise(source: Path, target: Path, config: RunConfig, images: Labelled) ->
     before = measure(source, config, images.held_out)
     if not before.scores.pixels:
         raise DataError("The held-out images have no labelled pixel to measure on. Give other --data.")
-    has_transformer = config.architecture.family == "practical"
-    for scheme in SCHEMES[not has_transformer :]:
+    description = images.description
+    if images.held_out.images < images.held_out.offered:
+        description = f"a random {images.held_out.images} of {description}"
+    schemes = SCHEMES if _has_linear_layers(source) else SCHEMES[1:]
+    for scheme in schemes:
         note(f"Quantising: {scheme.name}")
         with quietly():
             apply_scheme(scheme, source, target, images.calibration)
         after = measure(target, config, images.held_out)
-        if not (harm := _harm(before.scores, after.scores, config)):
-            runner = open_file(target)
-            for batch in drawn(config.preprocessing):
-                run_file(runner, batch)
-            return Comparison(before, after, scheme.name, images.description)
+        harm = _harm(before.scores, after.scores, config)
+        if not harm:
+            return Comparison(before, after, scheme.name, description)
         note(f"Rejected: {harm}.")
     raise ExportError(
         f"No int8 file was written, because even with {scheme.name} {harm}. Export without --int8."
     )
 
 
-def measure(path: Path, config: RunConfig, samples: Sequence[Sample]) -> Measured:
-    """Score a file as its user would run it: through the runner, at the labels' own resolution."""
-    runner, classes = open_file(path), len(config.classes)
-    runner.session.run(None, {"image": next(drawn(config.preprocessing))})  # the first run is slow
-    order = np.argsort(runner.values)
-    matrix, seconds = np.zeros((classes, classes + 1), np.int64), 0.0
-    with bar("Scoring", len(samples)) as progress:
-        for sample in samples:
-            with reading(sample.image, sample.window, config) as (source, region, read):
-                read(slice(0, 1), slice(0, 1))  # decoding is not the file's time
-                started = time.perf_counter()
-                for rows, columns, values in runner.pieces(read, sample.height, sample.width):
-                    seconds += time.perf_counter() - started
-                    piece = window_of(rows, columns)
-                    labels = read_labels(sample, config.classes, piece)
-                    valid = source.read(piece.shifted(region.top, region.left)).valid
-                    labels = labels if valid is None else np.where(valid, labels, IGNORE)
-                    predicted = order[np.searchsorted(runner.values, values, sorter=order)]
-                    matrix += metrics.confusion_matrix(labels, predicted, classes)
-                    started = time.perf_counter()
-            progress.advance()
-    return Measured(metrics.Scores(matrix), path.stat().st_size, seconds / len(samples))
+def measure(path: Path, config: RunConfig, images: Subset) -> Measured:
+    """Score a file as `msnet evaluate` scores a run, through the predictor that the runner ships."""
+    file = open_file(path)
+    file.classes = config.classes  # the same classes, with the way to read their labels
+    for batch in drawn(config.preprocessing):  # it must take every size, and its first run is slow
+        run_file(file, batch)
+    evaluation = evaluate_samples(file, images)
+    if evaluation.own_output:
+        raise own_output.refusal(evaluation.own_output, evaluation.images, "are this model's own output")
+    return Measured(evaluation.scores, path.stat().st_size, evaluation.model_seconds / evaluation.images)
+
+
+def _has_linear_layers(path: Path) -> bool:
+    graph = onnx.load(path).graph
+    weights = {tensor.name for tensor in graph.initializer}
+    return any(node.op_type == "MatMul" and node.input[1] in weights for node in graph.node)
 
 
 def apply_scheme(scheme: Scheme, source: Path, target: Path, pictures: Sequence[NDArray[Any]]) -> None:

@@ -1,36 +1,34 @@
 """The user's own images: a few to check a file on, and more to quantise and score one."""
 
 import json
-import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from msnet import store
 from msnet.data import DataOptions, Sample, open_dataset
 from msnet.errors import DataError, RunError, SettingsError
-from msnet.evaluation import select_samples
+from msnet.evaluation import Subset, draw_subset, select_samples
+from msnet.export.onnx_backend import as_type
 from msnet.images import Window, windows
-from msnet.inference.inputs import InputImage as Source
+from msnet.inference.inputs import ImagePart, InputImage
 from msnet.store import RunConfig
 
 SOURCE = "source.json"
 _CHECKED, _CALIBRATED, _SCORED = 6, 24, 200  # images, at most
 
 T = TypeVar("T")
-Read = Callable[[slice, slice], NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class Labelled:
     calibration: list[NDArray[Any]]  # training pictures, each (1, H, W, bands)
-    held_out: Sequence[Sample]
-    description: str  # of the held-out images
+    held_out: Subset
+    description: str  # of the images that `held_out` is drawn from
 
 
 def pictures_to_check(run: Path, config: RunConfig, data: Path | None) -> list[NDArray[Any]]:
@@ -59,40 +57,18 @@ def find_labelled(run: Path, config: RunConfig, data: Path | None, options: Data
     chosen = select_samples(run, val or data, options)
     dataset = chosen.dataset
     if val or ("train" in dataset.found and "train" not in dataset.splits):  # not read yet
-        options = options.with_remembered(config.data)
-        dataset = open_dataset(data, options, classes=config.classes, splits=["train"])
-    held_out, description = _spread(chosen.samples, _SCORED), chosen.description
+        dataset = open_dataset(data, chosen.options, classes=config.classes, splits=["train"])
+    held_out, description = list(chosen.samples), chosen.description
     pool = dataset.splits.get("train") or dataset.splits.get("all") or ()
-    places = _outside(pool, chosen.samples, config)
-    if not places:  # a folder with no training images of its own gives up a quarter of the others
-        lent, held_out = held_out[::4], [each for n, each in enumerate(held_out) if n % 4] or held_out
-        places = _outside(lent, (), config)
-    if len(held_out) < len(chosen.samples):
-        description = f"{len(held_out)} of {description}"
+    places = _outside(pool, held_out, config)
+    if not places:  # a folder with no training images of its own gives up at most a quarter of the others
+        step = max(4, len(held_out) // _CALIBRATED)
+        places = _outside(held_out[::step], (), config)
+        if len(held_out) > 1:
+            del held_out[::step]
+            description = f"{len(held_out)} of {description}"
     calibration = [_one_pass(*place, config) for place in _spread(places, _CALIBRATED)]
-    return Labelled(calibration, held_out, description)
-
-
-@contextmanager
-def reading(path: Path, window: Window | None, config: RunConfig) -> Iterator[tuple[Source, Window, Read]]:
-    """An image or a window of it, and a function that reads its parts in the type that the file takes."""
-    dtype = np.dtype(config.preprocessing.dtype)
-    source = Source(path, config.preprocessing, config.architecture.rgb_bands)
-    with source.kept_open():
-        region = window or source.window
-
-        def read(rows: slice, columns: slice) -> NDArray[Any]:
-            part = window_of(rows, columns).shifted(region.top, region.left)
-            pixels = source.pixels(source.read(part))
-            if pixels.dtype != dtype and dtype.kind != "f":
-                pixels = pixels.round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-            return np.ascontiguousarray(pixels, dtype)
-
-        yield source, region, read
-
-
-def window_of(rows: slice, columns: slice) -> Window:
-    return Window(rows.start, columns.start, rows.stop - rows.start, columns.stop - columns.start)
+    return Labelled(calibration, draw_subset(held_out, config.classes, _SCORED), description)
 
 
 def _trained_on(run: Path) -> tuple[Path | None, Path | None]:
@@ -107,17 +83,19 @@ def _trained_on(run: Path) -> tuple[Path | None, Path | None]:
 
 
 def _one_pass(path: Path, window: Window | None, config: RunConfig) -> NDArray[Any]:
-    """What the file takes in one go: a tiled run's middle tile, or a fitted run's image, thinned if huge."""
+    """What the file takes in one go: a tiled run's middle tile, or a fitted run's image, shrunk if huge."""
     settings = config.preprocessing
-    with reading(path, window, config) as (_, (_, _, height, width), read):
-        if settings.scaling == "tile":
-            top, left = (max(0, side - settings.span) // 2 for side in (height, width))
-            return read(*Window(top, left, min(height, settings.span), min(width, settings.span)).slices)[
-                None
-            ]
-        step = math.ceil(max(height, width) / (3 * settings.size))
-        strips = [slice(top, min(height, top + 64 * step)) for top in range(0, height, 64 * step)]
-        return np.concatenate([read(rows, slice(0, width))[::step, ::step].copy() for rows in strips])[None]
+    image = InputImage(ImagePart(path, window), settings, config.architecture.rgb_bands)
+    top, left, height, width = part = image.region
+    if settings.scaling == "tile":
+        rows, columns = min(height, settings.span), min(width, settings.span)
+        part = Window(top + (height - rows) // 2, left + (width - columns) // 2, rows, columns)
+    with image.kept_open():
+        if settings.scaling == "fit" and max(height, width) > 3 * settings.size:
+            pixels = image.shrunk(part, settings.working_size(height, width))
+        else:
+            pixels = image.pixels(image.read(part))
+    return as_type(pixels, settings.dtype)[None].copy()
 
 
 def _outside(

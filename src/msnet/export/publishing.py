@@ -2,8 +2,8 @@
 
 import dataclasses
 import re
-import shutil
 import tempfile
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -11,7 +11,9 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from msnet import store
 from msnet.classes import printable, to_hex
 from msnet.errors import ExportError
-from msnet.models import MODELS, PaperSpec
+from msnet.export.neighbours import EXPORTED_FROM, exports_of_others, weights_digest
+from msnet.files import OutputFolder, OverwriteError
+from msnet.models import MODELS
 from msnet.settings import Settings
 from msnet.store import RunConfig
 
@@ -24,54 +26,60 @@ _WORDS = {*MODELS, "paper", "practical"} | {
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$!@:{}]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", re.IGNORECASE)
 
 
-def publish(run: str | Path, out: str | Path) -> list[Path]:
-    """Write the three files into `out`, which is new or holds only hidden files, such as a clone's .git."""
-    out = Path(out)
-    if out.exists() and (not out.is_dir() or any(not file.name.startswith(".") for file in out.iterdir())):
+def publish(run: str | Path, out: str | Path, *, overwrite: bool = False) -> list[Path]:
+    """Write the three files into `out`: a new folder, a fresh clone, or one that was published before.
+
+    `overwrite` allows a folder with other files, and replacing a model card that the user has edited.
+    """
+    out, run_folder = Path(out), store.find_run(run)
+    if out.exists() and not out.is_dir():
+        raise ExportError(f"{out} is a file. Give a new folder.")
+    if (out / store.SPLITS).exists() or (out.exists() and out.samefile(run_folder)):
+        raise ExportError(f"{out} is a run's own folder, which is not overwritten. Give a new folder.")
+    folder = OutputFolder(out, overwrite=overwrite)
+    # What the user adds to a folder that was published before, such as a licence, is meant to be there.
+    if any(out.glob("[!.]*")) and not overwrite and not folder.knows(out / store.WEIGHTS):
         raise ExportError(
-            f"{out} is not empty, and what it holds might not be safe to publish. Give a new folder."
+            f"{out} is not empty, and what it holds might not be safe to publish. "
+            "Give a new folder, or pass --overwrite."
         )
-    model, config = store.load_model(run)
+    paths = [out / store.WEIGHTS, out / store.CONFIG, out / CARD]
+    folder.claim(dict.fromkeys(paths))
+
+    model, config = store.load_model(run_folder)
+    digest = weights_digest(model)
+    stale = [path for path in exports_of_others(folder, digest) if path not in paths]
+    if stale and not overwrite:
+        raise OverwriteError(
+            f"{stale[0]} is another model's, and would pass for this one's. Nothing was written. "
+            "Move it, or pass --overwrite to delete it."
+        )
     config = dataclasses.replace(config, settings=_harmless(config.settings), scores=_harmless(config.scores))
+    parameters = sum(parameter.numel() for parameter in model.parameters())
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".msnet-", dir=out) as work:
+    with tempfile.TemporaryDirectory(prefix=".msnet-", dir=out) as work, ExitStack() as stack:
         store.save_model(Path(work), model, config)  # written anew, which leaves any metadata behind
-        parameters = sum(parameter.numel() for parameter in model.parameters())
         (Path(work) / CARD).write_text(model_card(config, parameters), encoding="utf-8")
-        return [
-            Path(shutil.move(Path(work) / name, out / name)) for name in (store.WEIGHTS, store.CONFIG, CARD)
-        ]
+        for path in paths:
+            scratch = stack.enter_context(folder.writing(path, facts={EXPORTED_FROM: digest}))
+            (Path(work) / path.name).replace(scratch)
+        for path in stale:
+            folder.remove(path)
+    return paths
 
 
 def model_card(config: RunConfig, parameters: int) -> str:
     """Markdown with the front matter that Hugging Face reads."""
-    spec, settings, scores, table = config.architecture, config.preprocessing, config.scores, config.classes
-    if isinstance(spec, PaperSpec):
-        parts = f"FCN-8s on timm's {_text(spec.backbone)}" + (
-            ", with a twin as its Slave" if spec.has_slave else ""
-        )
-    else:
-        parts = (
-            f"timm's {_text(spec.slave_weights)} as the Slave, and {_text(spec.master_weights)} as the Master"
-        )
+    settings, table = config.preprocessing, config.classes
     if settings.scaling == "fit":
         scaling = f"Each image is resized to a long side of {settings.size} pixels."
     else:
         scaling = f"Images keep the training images' scale, and are cut into tiles of {settings.span} pixels."
-    summary = "This run recorded no validation scores."
-    if scores.get("miou") is not None:
-        summary = (
-            f"mIoU {_percent(scores['miou'])}, pixel accuracy {_percent(scores.get('pixel_accuracy'))} "
-            f"and class accuracy {_percent(scores.get('class_accuracy'))}, in percent, on "
-            f"{scores.get('images', 'the')} validation images, from one confusion matrix at the labels' own "
-            "resolution. Training can use those images to choose the checkpoint, so the scores may lean high."
-        )
-    classes = zip(
-        table.names, table.values, table.palette, scores.get("iou") or [None] * len(table), strict=True
-    )
-    rows = "\n".join(
-        f"| {_text(n)} | {value} | `{to_hex(c)}` | {_percent(iou)} |" for n, value, c, iou in classes
-    )
+    ious = config.scores.get("iou") or [None] * len(table)
+    lines = []
+    for name, value, colour, iou in zip(table.names, table.values, table.palette, ious, strict=True):
+        lines.append(f"| {_text(name)} | {value} | `{to_hex(colour)}` | {_percent(iou)} |")
+    rows = "\n".join(lines)
     return f"""\
 ---
 library_name: msnet
@@ -84,7 +92,7 @@ tags:
 # Semantic segmentation into {len(table)} classes
 
 Trained with MSNet {version("msnet")} ([arXiv:1707.05537](https://arxiv.org/abs/1707.05537)). The model has
-{parameters / 1e6:,.1f} million parameters: {parts}.
+{parameters / 1e6:,.1f} million parameters: {_text(config.architecture.describe())}.
 
 ## Use
 
@@ -99,7 +107,7 @@ Input: {settings.bands} band(s) of {_text(settings.dtype)}. {scaling}
 
 ## Scores
 
-{summary}
+{_scores_in_words(config.scores)}
 
 | Class | Value | Colour | IoU |
 |---|--:|---|--:|
@@ -110,6 +118,26 @@ Input: {settings.bands} band(s) of {_text(settings.dtype)}. {scaling}
 The scores hold for images like the training images, which are not included. Score it on your own with
 `msnet evaluate` before you rely on it. The licences of those images and of any pretrained weights may apply.
 """
+
+
+def _scores_in_words(scores: dict[str, Any]) -> str:
+    if scores.get("miou") is None:
+        return "This run recorded no validation scores."
+    if scores.get("sampled"):
+        images = f"a random sample from {scores['images']} of the {scores['images_offered']}"
+    elif "images_offered" in scores:
+        images = f"all {scores['images']}"
+    else:  # format 1 does not say whether that was all of them
+        images = f"{scores.get('images', 'some')} of the"
+    miou = _percent(scores["miou"])
+    if scores.get("miou_interval"):
+        miou += " (95% interval {} to {})".format(*map(_percent, scores["miou_interval"]))
+    return (
+        f"mIoU {miou}, pixel accuracy {_percent(scores.get('pixel_accuracy'))} "
+        f"and class accuracy {_percent(scores.get('class_accuracy'))}, in percent, on "
+        f"{images} validation images, from one confusion matrix at the labels' own "
+        "resolution. Training can use those images to choose the checkpoint, so the scores may lean high."
+    )
 
 
 def _harmless(values: dict[str, Any]) -> dict[str, Any]:

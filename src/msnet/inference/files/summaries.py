@@ -1,4 +1,4 @@
-"""Results that span a whole job: areas, the least certain images, and VOC's archive."""
+"""Results that span all images: areas, the least certain images, VOC's archive, and what to tell the user."""
 
 import csv
 import tarfile
@@ -6,14 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from msnet.classes import ClassTable
-from msnet.errors import SettingsError
-from msnet.inference.folder import Outcome
-from msnet.inference.jobs import Job
+from msnet.errors import DataError, SettingsError
+from msnet.inference.files.jobs import Job
+from msnet.inference.files.predicting import Outcome
+from msnet.progress import note
+
+_TABLE = {"table": True}  # marks a recorded file that describes many masks
 
 
 def write_areas(path: Path, outcome: Outcome, classes: ClassTable) -> None:
     """A CSV with a row per image: its mean confidence, and its pixels of each class."""
-    with path.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:  # Excel needs the mark
+    with (
+        outcome.out.writing(path, facts=_TABLE) as scratch,
+        scratch.open("w", newline="", encoding="utf-8-sig", errors="replace") as file,  # Excel needs the mark
+    ):
         table = csv.writer(file)
         table.writerow(["image", "mean confidence", *map(_as_text, classes.names)])
         for job, facts in outcome.done.items():
@@ -23,8 +29,11 @@ def write_areas(path: Path, outcome: Outcome, classes: ClassTable) -> None:
 
 def least_certain(outcome: Outcome, count: int) -> list[tuple[float, Path]]:
     """The `count` images of lowest mean confidence, lowest first."""
-    scored = [(facts["confidence"], job.image) for job, facts in outcome.done.items()]
-    return sorted(pair for pair in scored if pair[0] is not None)[:count]
+    scored = []
+    for job, facts in outcome.done.items():
+        if facts["confidence"] is not None:
+            scored.append((facts["confidence"], job.image))
+    return sorted(scored)[:count]
 
 
 def require_voc(jobs: Sequence[Job], classes: ClassTable) -> None:
@@ -35,14 +44,35 @@ def require_voc(jobs: Sequence[Job], classes: ClassTable) -> None:
         raise SettingsError("VOC's server takes one PNG per image id. Give JPEGs whose names do not repeat.")
 
 
-def write_voc_archive(path: Path, jobs: Sequence[Job], year: int) -> None:
+def write_voc_archive(path: Path, outcome: Outcome, year: int) -> None:
     """The masks as an entry to competition 6, segmentation trained on any data."""
-    with tarfile.open(path, "w:gz", compresslevel=1) as archive:
-        for job in jobs:
+    with (
+        outcome.out.writing(path, facts=_TABLE) as scratch,
+        tarfile.open(scratch, "w:gz", compresslevel=1) as archive,
+    ):
+        for job in outcome.done:
             member = tarfile.TarInfo(f"results/VOC{year}/Segmentation/comp6_test_cls/{job.mask.name}")
             member.size = job.mask.stat().st_size
             with job.mask.open("rb") as file:
                 archive.addfile(member, file)
+
+
+def note_skipped(outcome: Outcome) -> None:
+    if outcome.skipped:
+        note(
+            f"Skipped {outcome.skipped} image(s) that this model had already finished in {outcome.out.folder}."
+        )
+    if outcome.corrected:
+        note(
+            f"Kept {len(outcome.corrected)} file(s) that were changed since, such as {outcome.corrected[0]}."
+        )
+
+
+def require_no_failures(outcome: Outcome, consequence: str = "") -> None:
+    if outcome.failed:
+        failed, total = len(outcome.failed), len(outcome.failed) + len(outcome.done)
+        reasons = "\n  ".join(outcome.failed.values())
+        raise DataError(f"{failed} of {total} image(s) failed{consequence}:\n  {reasons}")
 
 
 def _as_text(cell: str) -> str:
