@@ -37,6 +37,15 @@ def test_a_namesake_does_not_stand_in_for_a_lost_photo(tmp_path, export):
     assert faults(look(tmp_path))[0].message.startswith("c.jpg, which")
 
 
+def test_only_a_path_that_names_the_other_split_leads_there(tmp_path):
+    for name in ("train/images/a.jpg", "train/images/b.jpg", "test/images/c.jpg"):
+        save(tmp_path / name, photo(name))
+    coco(tmp_path / "train/a.json", ["images/a.jpg", "images/b.jpg", "images/c.jpg"])
+    assert "c.jpg, which" in faults(look(tmp_path))[0].message
+    coco(tmp_path / "train/a.json", ["images/a.jpg", "images/b.jpg", "../test/images/c.jpg"])
+    assert read(tmp_path).found == {"train": 3}
+
+
 def test_upload_hashes(tmp_path):
     for name in ("a b.jpg", "0a1b2c3d-c.jpg", "c.jpg"):
         save(tmp_path / "images" / name, photo(name))

@@ -29,6 +29,7 @@ from msnet.data.formats.shapes.geometry import Points
 from msnet.data.formats.tools.exports import (
     ListedPhotos,
     files_that_mention,
+    plain_id,
     refuse_boxes,
     reporting,
     split_of,
@@ -95,11 +96,6 @@ def _shrunk(item: dict[str, Any]) -> Any:
     return _Annotation(
         plain_id(item["image_id"]), plain_id(item["category_id"]), bool(outline), reach, content
     )
-
-
-def plain_id(value: Any) -> str:
-    """Exporters write 3, 3.0 and "3" for one id."""
-    return str(value).removesuffix(".0")
 
 
 def add_categories(

@@ -27,11 +27,15 @@ def files_that_mention(tree: Tree, suffix: str, *texts: str) -> list[Path]:
     for files in by_folder(tree.labels(suffix)).values():
         sample = files[:: max(1, len(files) // 8)]
         if len(files) > _FEW_FILES and not any(mentions(file, *texts) for file in sample):
-            files = sorted(files, key=os.path.getsize)[
-                -4:
-            ]  # an export for all images is larger than the rest
+            # An export for all images is larger than the rest.
+            files = sorted(filter(Path.is_file, files), key=os.path.getsize)[-4:]
         found += [file for file in files if mentions(file, *texts)]
     return found
+
+
+def plain_id(value: object) -> str:
+    """Exporters write 3, 3.0 and "3" for one id."""
+    return str(value).removesuffix(".0")
 
 
 def split_of(tree: Tree, export: Path) -> str | None:
@@ -97,11 +101,13 @@ class ListedPhotos:
         in_folder = sum(photo.is_relative_to(export.parent) for photo in sure) > len(sure) / 2
         in_split = split and sum(self._split(photo) == split for photo in sure) > len(sure) / 2
         found: list[Path | None] = []
-        for name, photos in zip(names, best, strict=True):
-            if in_folder:
-                photos = [p for p in photos if p.is_relative_to(export.parent) or _depth(name, p)]
-            if in_split:
-                photos = [p for p in photos if self._split(p) in (split, None) or _depth(name, p)]
+        for name, namesakes in zip(names, best, strict=True):
+            photos = []
+            for photo in namesakes:
+                in_other_folder = in_folder and not photo.is_relative_to(export.parent)
+                in_other_split = in_split and self._split(photo) not in (split, None)
+                if not (in_other_folder or in_other_split) or _leads_to(name, photo):
+                    photos.append(photo)
             found.append(photos[0] if len(photos) == 1 else None)
             if len(photos) > 1:
                 message = (
@@ -110,6 +116,8 @@ class ListedPhotos:
                 self._layout.findings.fail("ambiguous pair", export, message)
             elif not photos:
                 message = f"{name}, which {export} lists, is missing. Add it."
+                if namesakes:
+                    message += f" If it is {namesakes[0]}, move that to the export's other photos."
                 self._layout.findings.fail("label without image", export, message)
         return found
 
@@ -175,6 +183,14 @@ def _path_in(name: str) -> PurePosixPath:
 def _uploaded(stem: str) -> str:
     """A name as Label Studio stores an upload."""
     return re.sub(r"[^-\w.]", "", stem.strip().replace(" ", "_"))
+
+
+def _leads_to(name: str, photo: Path) -> bool:
+    """Whether a listed path itself says that its photo lies in another folder or split."""
+    path, depth = _path_in(name), _depth(name, photo)
+    if not depth:
+        return False
+    return ".." in path.parts or any(meaning(folder).split for folder in path.parts[-1 - depth : -1])
 
 
 def _depth(name: str, photo: Path) -> int:

@@ -27,6 +27,7 @@ from msnet.data.formats.tools.brush import BrushFile, brush_files, decode_runs, 
 from msnet.data.formats.tools.exports import (
     ListedPhotos,
     files_that_mention,
+    plain_id,
     refuse_boxes,
     reporting,
     split_of,
@@ -97,21 +98,23 @@ def _is_export(path: Path) -> bool:
 def _annotations(layout: Layout, path: Path) -> list[_Annotation]:
     found = []
     for task in read_structured(path):
-        number = str(task["id"])
+        number = plain_id(task["id"])
         if isinstance(task.get("data"), Mapping):
             listed = [item for item in task.get("annotations", ()) if not item.get("was_cancelled")]
             for item in listed:
                 regions = [_region(result) for result in item["result"]]
                 truth = bool(item.get("ground_truth"))
                 found.append(
-                    _Annotation(number, str(item.get("id")), _photo(task["data"]), _named(regions), truth)
+                    _Annotation(
+                        number, plain_id(item.get("id")), _photo(task["data"]), _named(regions), truth
+                    )
                 )
         else:  # JSON-MIN: a row for each annotation, with a column for each tool
             listed = [task] if task.get("annotation_id") else []
             if listed:
                 regions = list(_columns(task))
                 found.append(
-                    _Annotation(number, str(task["annotation_id"]), _photo(task), _named(regions), False)
+                    _Annotation(number, plain_id(task["annotation_id"]), _photo(task), _named(regions), False)
                 )
         if not listed:
             layout.findings.leave("nobody has annotated them", f"task {number} in {path}")

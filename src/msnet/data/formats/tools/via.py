@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -41,7 +42,8 @@ Images = list[tuple[str, list[Region]]]
 
 def find(tree: Tree) -> Layout | None:
     paths = files_that_mention(tree, ".json", '"shape_attributes"', '"filename"')
-    paths += files_that_mention(tree, ".csv", "region_shape_attributes")
+    paths += files_that_mention(tree, ".csv", '""all_points_x""')
+    paths = list(dict.fromkeys(paths + files_that_mention(tree, ".csv", "region_shape_attributes")))
     if not paths:
         return None
     layout = Layout("VIA annotations", unlabelled_are="skip")
@@ -50,6 +52,11 @@ def find(tree: Tree) -> Layout | None:
         with reporting(layout, path):
             exports[path] = _from_csv(path) if path.suffix.lower() == ".csv" else _from_json(path)
     regions = [region for images in exports.values() for _, listed in images for region in listed]
+    if not regions and not layout.findings.problems:
+        layout.findings.fail(
+            "no labels", paths[0], f"{paths[0]} holds no region. Draw some, and export it again."
+        )
+        return layout
     if {shape.get("name") for shape, _ in regions} == {"rect"}:
         refuse_boxes(layout, paths[0])
         return layout
@@ -95,7 +102,10 @@ def _items(collection: Any) -> Iterable[Any]:
 def _from_csv(path: Path) -> Images:
     """A row for each region, with JSON in its cells."""
     text = read_text(path)
-    at = text.casefold().index("region_shape_attributes")
+    heading = re.search("region_shape_attributes", text, re.IGNORECASE)
+    if not heading:
+        raise ValueError("it has no column headed region_shape_attributes")
+    at = heading.start()
     text = text[max(text.rfind("\n", 0, at), text.rfind("\r", 0, at)) + 1 :]  # from the header on
     delimiter = max(",;\t|", key=text[:100].count)
     images: dict[str, list[Region]] = defaultdict(list)
