@@ -46,7 +46,7 @@ def test_every_file_is_used_or_named(tmp_path, seed):
         ("test.txt", "0005, 0006"),
         ("test.json", ["0005.jpg", "0006.jpg"]),
         ("test.txt", "5.0\n6.0"),
-        ("test.csv", "Image ID\n0005\n0006"),
+        ("test.csv", "Held back\nImage ID\n0005\n0006"),
         ("test.txt", "0005_mask.png\n0006_mask.png"),
         ("lists/test_v2.txt", "0005\n0006"),
         (
@@ -126,3 +126,16 @@ def test_empty_masks_are_counted_once(tmp_path):
     masks = valued(0, 1, count=12)
     (problem,) = read(folder(tmp_path, masks[:2] + [mask * 0 for mask in masks[2:]])).problems
     assert "10 of 12" in problem.message
+
+
+@pytest.mark.parametrize(("held_out", "kept"), [((5,), [0, 1, 2, 3]), ((1, 4), None)])
+def test_tiles_on_held_out_ground_are_not_trained_on(tmp_path, held_out, kept):
+    for number in range(6):  # each overlaps its neighbours by half
+        split = "val" if number in held_out else "train"
+        numbered(tmp_path / split, numbers=[number], image="images/{:04}.png")
+        save(tmp_path / f"{split}/images/{number:04}.pgw", f"1\n0\n0\n-1\n{number * 28}\n0\n")
+    if kept:
+        assert numbers_in(read(tmp_path))["train"] == kept
+    else:
+        assert [fault.kind for fault in faults(look(tmp_path))] == ["same ground in two splits"]
+    assert len(read(tmp_path, ignore_georeference=True).split("train")) == 6 - len(held_out)

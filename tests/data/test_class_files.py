@@ -1,6 +1,8 @@
+import random
+
 import pytest
 
-from msnet.data.classes.class_files import read_class_file
+from msnet.data.classes.class_files import read_class_file, read_text
 from msnet.errors import DataError
 
 RED, BLUE = (200, 30, 30), (0, 0, 255)
@@ -102,3 +104,15 @@ def test_yaml_names_stay_text(tmp_path):
 def test_faults_are_named(tmp_path, text, cause):
     with pytest.raises(DataError, match=cause):
         entries(tmp_path / "c.csv", text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_any_names_survive_their_encoding(tmp_path, encoding):
+    rng = random.Random(0)
+    letters = (
+        "aäéñÖßç€°µ" if encoding == "cp1252" else "aü" + "".join(map(chr, range(0x4E00, 0x9FFF, 7))) + "яقक"
+    )
+    for _ in range(300):
+        text = rng.choice(["", "a", "value,name\n0,"]) + " ".join(rng.choices(letters, k=rng.randint(1, 6)))
+        (tmp_path / "names.txt").write_bytes(text.encode(encoding))
+        assert read_text(tmp_path / "names.txt") == text

@@ -1,8 +1,8 @@
-"""`msnet check` and `msnet download`."""
+"""`msnet check`."""
 
 import json as jsonlib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from msnet.cli.options import NO_FLAGS, DataFlags, Switch
 from msnet.errors import DataError, SettingsError
@@ -90,23 +90,3 @@ def _describe(result: dict[str, Any]) -> str:
         more = f" and {len(ignored) - 20} more" if len(ignored) > 20 else ""
         lines.append(f"Ignored: {', '.join(map(str, ignored[:20]))}{more}")
     return "\n".join([*lines, *([""] if result["decisions"] else []), *result["decisions"]])
-
-
-def download(
-    name: Literal["voc2011", "pascal-context", "ade20k"], /, *, out: Path, mirror: str | None = None
-) -> None:
-    """Fetch, verify and unpack one of the paper's data sets. Run it again to go on after a break.
-
-    Parameters
-    ----------
-    name
-        The data set. voc2011 includes SBD.
-    out
-        The folder to unpack it into, which then serves as DATA.
-    mirror
-        The address of a folder that holds the same archives, in place of the official servers.
-    """
-    from msnet.data import download as downloading
-
-    downloading.download(downloading.ARCHIVES[name], out, mirror=mirror)
-    print(out)

@@ -52,7 +52,7 @@ class DataFlags:
     """Stretch labels of another size over their photos."""
 
     ignore_georeference: Switch = False
-    """Lay each mask on its photo pixel by pixel, though they lie at different places on the map."""
+    """Do not check on the map that masks lie on their photos, and that splits share no ground."""
 
     def options(self) -> "DataOptions":
         from msnet.data import DataOptions

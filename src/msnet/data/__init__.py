@@ -1,4 +1,13 @@
-"""Reading people's labelled images as they lie. No torch here, and no user's file is ever changed."""
+"""Reading people's labelled images as they lie. No torch here, and no user's file is ever changed.
+
+`dataset.inspect_dataset` goes through the steps in order:
+
+    layout.py     a folder's pairs: discovery/ lists and matches files, and formats/ has a reader for each layout
+    reading/      one pass over every photo and its labels
+    classes/      from what the labels hold to a class table
+    checks/       whether pairs, splits and classes make sense
+    splitting/    the validation split, where the user has none
+"""
 
 from msnet.data.dataset import Dataset, class_images, class_pixels, inspect_dataset, open_dataset
 from msnet.data.options import DataOptions

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msnet.classes import IGNORE, ClassTable, Reading
+from msnet.data.checks.leaks import separate_copies, separate_ground
 from msnet.data.checks.pairs import check_pairs
-from msnet.data.checks.samples import check_samples, separate_splits
+from msnet.data.checks.samples import check_samples
 from msnet.data.classes.class_files import ClassList, ClassRow, read_class_file
 from msnet.data.classes.settle import new_table, reading_by_table
 from msnet.data.discovery.names import split_named
@@ -93,7 +94,8 @@ def inspect_dataset(
     line_width = options.line_width or (classes.reading if classes else Reading).line_width
     scanned = PairScan(pairs, wanted, options, line_width, findings).by_split()
     groups = {name: scanned.get(name, []) for name in found}
-    separate_splits(groups, findings)
+    separate_copies(groups, findings)
+    separate_ground(groups, options, findings)
     groups = {name: group for name, group in groups.items() if name in wanted and group}
     facts = [fact for group in groups.values() for fact in group]
     check_pairs(facts, options, findings)

@@ -27,7 +27,7 @@ class DataOptions:
     mask_names: Literal["classes", "one-class"] | None = None  # what masks/cat and x-dog.png stand for
     mask_orientation: Literal["upright", "stored"] | None = None  # beside photos that EXIF turns
     resize_masks: bool | None = None  # stretch labels of another size over their photos
-    ignore_georeference: bool | None = None  # pair pixel by pixel, wherever a mask lies on the map
+    ignore_georeference: bool | None = None  # no checks of where masks and splits lie on the map
 
     def __post_init__(self) -> None:
         if self.line_width is not None and not 1 <= self.line_width <= 1000:

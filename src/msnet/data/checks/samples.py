@@ -3,55 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from pathlib import Path
 
 from msnet.classes import LARGEST_PNG_VALUE, ClassTable
 from msnet.data.discovery.names import meaning
 from msnet.data.labels import MaskFile
 from msnet.data.options import DataOptions
-from msnet.data.problems import TWO_SPLITS, Findings, listing
-from msnet.data.reading.scan import Facts
+from msnet.data.problems import Findings, listing
 from msnet.data.sample import Sample
-from msnet.data.splitting.duplicates import SAME, groups_of, look_alikes, same_pixels
 from msnet.images import TIFF_SUFFIXES
 
-_MOST_COPIES = 8
 _FEWEST_PIXELS = 32  # of all objects together
-
-
-def separate_splits(splits: dict[str, list[Facts]], findings: Findings) -> None:
-    """Report pictures that are in two splits, and take them out of training, where they would leak."""
-    names = [name for name, group in splits.items() for _ in group]
-    pictures = [fact for group in splits.values() for fact in group]
-    if len(set(names)) < 2:
-        return
-    exact = list(same_pixels(pictures))
-    same = groups_of(len(pictures), exact)
-    alike = groups_of(len(pictures), chain(exact, look_alikes(pictures, SAME)))
-    # Many look alike only in a video or under a fixed camera. Then nothing but equal pixels makes a copy.
-    leaks = _leaks(names, [group for group in alike if len(group) <= _MOST_COPIES])
-    in_train = names.count("train")
-    leaks = (leaks if 2 * sum(names[at] == "train" for at in leaks) <= in_train else {}) | _leaks(names, same)
-    dropped = {at for at in leaks if names[at] == "train"}
-    if dropped and len(dropped) == in_train:  # nothing would be left to train on, so the copies go instead
-        firsts = {pictures[at].digest: at for at in dropped}
-        leaks = {
-            at: firsts[p.digest] for at, p in enumerate(pictures) if p.digest in firsts and at not in dropped
-        }
-        dropped = set(leaks)
-    for at, other in leaks.items():
-        one, two = f"{pictures[at].image} ({names[at]})", f"{pictures[other].image} ({names[other]})"
-        done = f"It is left out of {names[at]}. " if at in dropped else ""
-        message = f"{one} is the same picture as {two}. {done}Keep it in one split only."
-        findings.warn(TWO_SPLITS, pictures[at].image, message)
-    for name in splits:
-        splits[name] = [fact for at, fact in enumerate(pictures) if names[at] == name and at not in dropped]
-
-
-def _leaks(names: Sequence[str], groups: Sequence[Sequence[int]]) -> dict[int, int]:
-    """For each picture with a copy in a later split (train, val, test), that copy."""
-    return {at: group[-1] for group in groups for at in group if names[at] != names[group[-1]]}
 
 
 def check_samples(

@@ -1,5 +1,6 @@
 """Class lists as people keep them: CSV, plain text, JSON and YAML."""
 
+import codecs
 import csv
 import json
 import re
@@ -10,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from charset_normalizer import from_bytes
 
 from msnet.classes import Colour, parse_colour, printable
 from msnet.errors import DataError
 
 _MOST_BYTES = 5 * 2**20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_AS_WINDOWS = "msnet-windows-1252"
 # Each field's headings, the surest first.
 _HEADINGS = {
     "name": "name names classname labelname categoryname displayname title class classes label labels category",
@@ -62,17 +62,21 @@ class ClassList:
         return replace(self, entries=tuple(numbered))
 
 
+def _as_windows(error: Any) -> tuple[str, int]:
+    """Bytes that are no Unicode, as Excel and Notepad write them in the West."""
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_AS_WINDOWS, _as_windows)
+
+
 def read_text(path: Path) -> str:
     """A text file as an editor or a spreadsheet on any system saves it."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise DataError(f"{path} cannot be read ({error.strerror}).") from error
-    # Lists of names and numbers look like no language, so the guess must not go by that.
-    text = from_bytes(data, steps=1, chunk_size=64, threshold=100, cp_isolation=_ENCODINGS).best()
-    if text is None:
-        raise DataError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(text)
+    return data.decode(json.detect_encoding(data), _AS_WINDOWS)
 
 
 def read_structured(path: Path) -> Any:

@@ -35,9 +35,13 @@ def read_list(path: Path) -> list[str]:
     return list(dict.fromkeys(line for line in lines if line and not line.startswith(("#", "```"))))
 
 
+def has_number_or_suffix(line: str) -> bool:
+    return bool(re.search(r"\d|\.\w{3,4}$", line))
+
+
 def is_heading(line: str) -> bool:
     """Whether a line that names no image may be a title or a header."""
-    if re.search(r"\d|\.\w{3,4}$", line):
+    if has_number_or_suffix(line):
         return False
     return any(word in _HEADING_WORDS or meaning(word).role or meaning(word).split for word in words(line))
 
@@ -51,7 +55,8 @@ def find_lists(files: Sequence[Path]) -> tuple[list[SplitList], list[SplitList]]
 
 def _named_lists(files: Sequence[Path]) -> tuple[list[SplitList], list[SplitList]]:
     """The lists whose names say a split and no more, and those whose names say other things too."""
-    sure, guesses = [], []
+    sure: list[SplitList] = []
+    guesses: list[SplitList] = []
     for path in files:
         role, split, rest = meaning(path.stem)
         other_task = path.parent.name.lower() in ("main", "layout", "action")  # in VOC's ImageSets
@@ -74,15 +79,20 @@ def _is_array_of_names(path: Path) -> bool:
 def _split_table(files: Sequence[Path]) -> list[SplitList]:
     """The lists in the one file that holds all splits: a table with a split column, or `splits.json`."""
     tables = with_suffix(files, ".csv", ".tsv")[:_MOST_TABLES]
-    tables += [file for file in with_suffix(files, ".json") if "split" in file.stem.lower()][:_MOST_TABLES]
+    named = [file for file in with_suffix(files, ".json") if {"split", "splits"} & set(words(file.stem))]
+    tables += named[:_MOST_TABLES]
     found = []
     for path in tables:
-        if path.stat().st_size > _MOST_BYTES:
+        if not 0 < path.stat().st_size <= _MOST_BYTES:
             continue
-        with suppress(DataError, csv.Error):
-            lines = _json_splits(path) if path.suffix.lower() == ".json" else _column_splits(path)
-            if lines:
-                found.append([SplitList(path, split, names) for split, names in lines.items()])
+        lines = {}
+        if path.suffix.lower() == ".json":
+            lines = _json_splits(path)
+        else:
+            with suppress(DataError, csv.Error):  # any table is tried
+                lines = _column_splits(path)
+        if lines:
+            found.append([SplitList(path, split, names) for split, names in lines.items()])
     return found[0] if len(found) == 1 else []  # several are folds, or versions
 
 

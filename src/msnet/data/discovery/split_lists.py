@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
-from msnet.data.discovery.list_files import SplitList, find_lists, is_heading
-from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree
+from msnet.data.discovery.list_files import SplitList, find_lists, has_number_or_suffix, is_heading
+from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Pair, Tree
 from msnet.data.problems import listing
 
 _BAD_LINE = "bad line in a split list"
@@ -61,8 +61,9 @@ class Index:
             return images
         for name in _names_in(line):
             stem = _parts(name)[-1]
-            if images := self._by_other_name.get(stem) or self._by_other_name.get(without_zeros(stem)):
-                return list(dict.fromkeys(images))
+            others = self._by_other_name.get(stem) or self._by_other_name.get(without_zeros(stem))
+            if others:
+                return list(dict.fromkeys(others))
         return []
 
 
@@ -115,17 +116,14 @@ def listed_images(
     lost_lines = []
     for path, split, lines in lists:
         findings.use(path)
-        lost, found_any = [], False
-        for line, images in index.find_all(lines).items():
+        found = index.find_all(lines)
+        for line, images in found.items():
             members += [(image, split) for image in images]
-            found_any = found_any or bool(images)
             if len(images) > 1:
                 message = f"{line!r} in {path} may be {images[0]} or {images[1]}. Add its folder to the line."
                 findings.fail(_BAD_LINE, path, message)
-            elif not images and (found_any or not is_heading(line)):
-                lost.append(line)
-        if lost:
-            lost_lines.append((SplitList(path, split, lost), found_any))
+        if lost := _lost_lines(found):
+            lost_lines.append((SplitList(path, split, lost), any(found.values())))
     listed = {image for image, _ in members}
     unlisted = [pair.image for pair in layout.pairs if pair.image not in listed]
     train_is_listed = any(split == "train" for _, split in members)
@@ -133,7 +131,7 @@ def listed_images(
         # The lost lines may mean images that no list names, which would then be trained on or dropped.
         if unlisted and not (train_is_listed and found_any):
             message = (
-                f"{len(lost)} lines in {path} name no image ({listing(lost, 3)}), and {len(unlisted)} images, such "
+                f"{path} has lines that name no image ({listing(lost, 3)}), and {len(unlisted)} images, such "
                 f"as {unlisted[0]}, are in no list, so {split} is not known. Mend those lines, or remove them."
             )
             findings.fail(_BAD_LINE, path, message)
@@ -145,6 +143,19 @@ def listed_images(
                 message = f"{line!r} in {path} names no image. Add the image, or remove the line."
                 findings.warn(_BAD_LINE, path, message)
     return members
+
+
+def _lost_lines(found: Mapping[str, Sequence[Path]]) -> list[str]:
+    """The lines that name no image, less a title or a header above the first that does."""
+    good = [line for line, images in found.items() if images]
+    names_are_marked = bool(good) and all(map(has_number_or_suffix, good))
+    lost, is_above = [], True
+    for line, images in found.items():
+        is_above = is_above and not images
+        is_title = is_heading(line) or (names_are_marked and not has_number_or_suffix(line))
+        if not images and not (is_above and is_title):
+            lost.append(line)
+    return lost
 
 
 def _number_in_training(lines: Sequence[str], members: Sequence[tuple[Path, str]]) -> tuple[str, Path] | None:
@@ -162,20 +173,20 @@ def _hold_out_listed(layout: Layout, lists: Sequence[SplitList], index: Index) -
     findings = layout.findings
     splits = {pair.image: pair.split for pair in layout.pairs} | dict(layout.unlabelled)
     present = set(splits.values())
-    moves = {}
+    moves: dict[Path, str] = {}
     for path, split, lines in lists:
         findings.use(path)
         found = index.find_all(lines)
-        lost = [line for line, images in found.items() if not images and not is_heading(line)]
+        lost = _lost_lines(found)
         if lost and split not in present and split != "train" and (split == "val" or len(lost) < len(lines)):
             message = (
-                f"{len(lost)} lines in {path} name no image ({listing(lost, 3)}), so {split} is not known. "
+                f"{path} has lines that name no image ({listing(lost, 3)}), so {split} is not known. "
                 "Mend those lines, or remove them."
             )
             findings.fail(_BAD_LINE, path, message)
         else:
             findings.leave("they name no image", *(f"{line!r} in {path}" for line in lost))
-        moved = {}
+        moved: dict[Path, str] = {}
         for images in found.values():
             if split != "train" and all(splits[image] != split for image in images):
                 moved |= {image: split for image in images if splits[image] in ("train", None)}
@@ -202,7 +213,8 @@ def assign_splits(layout: Layout, members: Iterable[tuple[Path, str]], source: s
             return [by_folder]
         return [] if "train" in named or by_folder else ["train"]
 
-    pairs, unlabelled = [], []
+    pairs: list[Pair] = []
+    unlabelled: list[tuple[Path, str | None]] = []
     for pair in layout.pairs:
         own = splits_of(pair.image, pair.split)
         pairs += [pair._replace(split=split) for split in own]

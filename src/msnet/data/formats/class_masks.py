@@ -217,9 +217,9 @@ def _look_into(labels_of: Matches, names: Mapping[Path, str]) -> _Contents | Non
             masks.append(marked)
         masks.sort(key=np.count_nonzero)
         for mask in masks[:-1]:
-            smaller += np.count_nonzero(mask)
+            smaller += int(np.count_nonzero(mask))
             others = [other for other in masks if other is not mask and other.shape == mask.shape]
-            overlapping += np.count_nonzero(mask & np.any(others, axis=0))
+            overlapping += int(np.count_nonzero(mask & np.any(others, axis=0)))
     if not covers:
         return None
     cover = {name: float(np.mean(shares)) for name, shares in covers.items()}

@@ -66,9 +66,9 @@ def ids_in(path: Path, known: dict[str, Path]) -> list[str]:
         numbered = by_number.get(without_zeros(line), [])
         if len(numbered) == 1:
             forms += numbered
-        id_ = next((form for form in forms if form in known), None)
-        if id_ or ids or not is_heading(line):
-            ids.append(id_ or line)
+        found = next((form for form in forms if form in known), None)
+        if found or ids or not is_heading(line):
+            ids.append(found or line)
     return ids
 
 

@@ -83,9 +83,10 @@ def outline_fits(
     if all(np.array_equal(mask, masks[0]) for mask in masks):
         return None
     pixels = read_image(image, reduce=step).pixels
-    change = np.zeros(masks[0].shape, np.float32)
+    height, width = masks[0].shape
+    change = np.zeros((height, width), np.float32)
     for band in np.moveaxis(np.nan_to_num(pixels[..., :3].astype(np.float32)), 2, 0):
-        small = Image.fromarray(band).resize(change.shape[::-1], Image.Resampling.BOX)
+        small = Image.fromarray(band).resize((width, height), Image.Resampling.BOX)
         change += ndimage.gaussian_gradient_magnitude(np.asarray(small), 1.0)
     usual = float(change.mean()) or 1.0
     fits = []

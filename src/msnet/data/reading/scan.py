@@ -156,7 +156,7 @@ def _resembles(picture: Picture, raw: Raw) -> bool:
     mask = mask[np.arange(len(photo)) * len(mask) // len(photo)]
     photo = photo.astype(np.float32)
     near = (np.abs(photo - _first_band(raw, mask)) <= 8) | (photo == mask)
-    return np.count_nonzero(near) >= 0.7 * len(photo)
+    return bool(np.count_nonzero(near) >= 0.7 * len(photo))
 
 
 def _equals(picture: Picture, raw: Raw, lossy: bool) -> bool:
