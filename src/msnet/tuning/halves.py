@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 
 from msnet.classes import ClassTable
 from msnet.data import DataOptions, Sample
 from msnet.data.sample import blocks_of
-from msnet.data.splitting.duplicates import SAME, augmented_names, groups_of, look_alikes, same_pixels
+from msnet.data.splitting.related import related_groups
 from msnet.errors import DataError
 from msnet.evaluation import select_samples
 from msnet.evaluation.subset import even_grid
@@ -29,12 +30,9 @@ def validation_images(run: Path, data: Path, options: DataOptions, split: str | 
 
 
 def halves(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
-    """(for the search, for measuring its gain), each shuffled. Copies of a picture stay on one side."""
+    """(for the search, for measuring its gain), each shuffled. Related pictures stay on one side."""
     samples = sorted(samples, key=lambda sample: (sample.digest, sample.name))
-    exact = list(same_pixels(samples))
-    groups = groups_of(len(samples), [*exact, *augmented_names(samples), *look_alikes(samples, SAME)])
-    if len(groups) < 2 or 3 * max(map(len, groups)) > 2 * len(samples):
-        groups = groups_of(len(samples), exact)  # a fixed camera's pictures can all look alike
+    groups = related_groups(samples)
     if len(groups) < 2:
         raise DataError(
             f"Tuning needs two different labelled validation images, one to search on and one to measure "
@@ -43,7 +41,7 @@ def halves(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
     shuffler = random.Random(0)
     sides: tuple[list[Sample], list[Sample]] = ([], [])
     for group in sorted(shuffler.sample(groups, len(groups)), key=len, reverse=True):
-        min(sides, key=len).extend(samples[at] for at in group)
+        min(sides, key=len).extend(group)
     for side in sides:
         shuffler.shuffle(side)
     return sides
@@ -51,14 +49,18 @@ def halves(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
 
 def parts(samples: Sequence[Sample], classes: ClassTable, pixels: float) -> Iterator[tuple[Sample, Sample]]:
     """(sample, labelled part of it) for parts of at most `pixels`; one of every sample before any second."""
-    shuffler, waiting = random.Random(0), []
+    shuffler = random.Random(0)
+    waiting = []
     for sample in samples:
         grid = even_grid(sample, pixels)
-        blocks = [sample] if len(grid) == 1 else blocks_of(sample, classes, shuffler.sample(grid, len(grid)))
-        for turn, block in enumerate(block for block in blocks if block.counts):
-            if turn:
-                waiting.append((turn, sample, block))
-            else:
+        blocks = [sample]
+        if len(grid) > 1:
+            blocks = blocks_of(sample, classes, shuffler.sample(grid, len(grid)))
+        labelled = [block for block in blocks if block.counts]
+        for turn, block in enumerate(labelled):
+            if turn == 0:
                 yield sample, block
-    for _, sample, block in sorted(waiting, key=lambda entry: entry[0]):
+            else:
+                waiting.append((turn, sample, block))
+    for _, sample, block in sorted(waiting, key=itemgetter(0)):
         yield sample, block
