@@ -9,6 +9,7 @@ import pytest
 
 import msnet
 from msnet import store
+from msnet.models.paper import PaperModel
 from tests.toys import write_scenes
 
 RECORDED = Path(__file__).parent / "guard"
@@ -34,7 +35,16 @@ def test_a_seeded_run_keeps_its_losses_and_predictions(tmp_path, family, options
 
 
 @pytest.mark.parametrize("family", ["practical", "paper"])
-def test_a_checkpoint_of_format_1_goes_on_as_its_unbroken_run_did(tmp_path, family):
+def test_a_checkpoint_of_format_1_goes_on_as_its_unbroken_run_did(tmp_path, family, monkeypatch):
+    real = PaperModel.rate_factors
+
+    def as_recorded(model):  # the pool4 and pool3 scorers' biases were slowed like their weights
+        factors = real(model)
+        for layer in model.class_layers():
+            factors[layer.bias] = factors.get(layer.weight, 1.0)
+        return factors
+
+    monkeypatch.setattr(PaperModel, "rate_factors", as_recorded)
     run = shutil.copytree(FORMAT_1 / f"unfinished-{family}", tmp_path / "run")
     split = store.read_splits(run)
     msnet.train(FORMAT_1 / "data", run, resume=True, **MACHINE)

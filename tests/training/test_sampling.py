@@ -215,7 +215,7 @@ def test_the_papers_rates_and_decay(scenes, tmp_path):
     for net in (model.master, model.slave):
         assert [found[net.scorers[s].weight][0] for s in ("32", "16", "8")] == [1, 0.1, 0.01]
         assert found[net.scorers["32"].weight] == (1, 5e-4, 0.9)
-        assert found[net.scorers["32"].bias] == (2, 0, 0.9)
+        assert {found[scorer.bias] for scorer in net.scorers.values()} == {(2, 0, 0.9)}
     assert len(found) == len(list(model.parameters()))
 
 

@@ -1,4 +1,4 @@
-"""`msnet train`, `msnet models` and `msnet demo`."""
+"""`msnet train` and `msnet models`."""
 
 import os
 from pathlib import Path
@@ -71,20 +71,3 @@ def models() -> None:
         show(f"{name:<13}{spec.forward_span:>2}{spec.backward_span:>3}{total:>10.1f} M  {about}")
     show("\nN and P are the forward and backward spans. Counts are for 21 classes.")
     show("--backbone puts another timm CNN in place of VGG-16, and --slave a transformer in place of DINOv2.")
-
-
-def demo(*, out: Path = Path("msnet-demo"), time: str = "75s") -> None:
-    """Draw some scenes, train the default model on them, evaluate it, and write overlays.
-
-    Parameters
-    ----------
-    out
-        The folder to write. Where it is taken, the next free name is used.
-    time
-        How long to train.
-    """
-    from msnet.demo import run_demo
-
-    result = run_demo(out, time=time)
-    show(f"Test mIoU {result.miou:.1%}, pixel accuracy {result.pixel_accuracy:.1%}")
-    show(f"Data: {result.data}\nModel: {result.run}\nOverlays: {result.predictions}\nReport: {result.report}")

@@ -87,5 +87,4 @@ class PaperModel(SegmentationModel):
         for net in filter(None, (self.master, self.slave)):
             for stride, factor in _SCORER_RATES.items():
                 factors[net.scorers[stride].weight] = factor
-                factors[net.scorers[stride].bias] = factor
         return factors

@@ -75,7 +75,11 @@ class PracticalRecipe(Recipe):
     def optimisers(self, model: SegmentationModel, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
         groups = model.parameter_groups()
         # The first layer reads pixels and the last ones write classes: neither is a map between features.
-        hidden = {p for p in (*groups["neck"], *groups["master"], *groups["links"]) if p.dim() == 4}
+        # Nor is a depthwise convolution, which mixes no channels.
+        hidden = set()
+        for parameter in (*groups["neck"], *groups["master"], *groups["links"]):
+            if parameter.dim() == 4 and parameter.shape[1] > 1:
+                hidden.add(parameter)
         if model.master is not None:
             hidden.discard(first_convolution(model.master).weight)
         for_muon, for_adam = {}, {}

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from msnet.data import DataOptions, Dataset, Sample, hold_out, open_dataset
 from msnet.data.sample import blocks_of
+from msnet.data.splitting.holdout import VAL_SHARE
+from msnet.data.splitting.related import related_groups
 from msnet.errors import DataError
 from msnet.progress import note
 from msnet.store import SeenImage
-
-VAL_SHARE = 0.15
 
 Samples = tuple[Sample, ...]
 
@@ -103,7 +103,12 @@ def _second_folder(val: Path, dataset: Dataset, options: DataOptions) -> Samples
 def _held_out(
     samples: Samples, dataset: Dataset, seed: int, share: float, seen: Collection[str]
 ) -> tuple[Samples, Samples]:
-    """Images that the starting model knows can teach it, but cannot judge it, unless there are no others."""
+    """Images that the starting model knows, or their like, cannot judge it, unless there are no others."""
+    seen = set(seen)
+    for group in related_groups(samples) if seen else ():
+        digests = {sample.digest for sample in group}
+        if digests & seen:
+            seen |= digests
     new = tuple(sample for sample in samples if sample.digest not in seen)
     known = tuple(sample for sample in samples if sample.digest in seen)
     if len(new) < 2:
