@@ -12,7 +12,7 @@ from tests.data.builders import faults, folder, look, photo, read, save, valued
         ("labels/0.nii.gz", "", "NIfTI"),
         ("0.DCM", "", "DICOM"),
         ("project.ilp", "", "ilastik"),
-        ("0.geojson", '{"type": "Feature", "geometry": {"coordinates": []}}', "GeoJSON"),
+        ("0.kml", "<kml/>", "KML"),
         ("export.ndjson", '{"data_row": {}}', "Labelbox"),
         ("0.json", '{"item": {}, "annotations": [{"slot_names": ["0"]}]}', "Darwin"),
         ("train.tfrecord", "", "TFRecord"),

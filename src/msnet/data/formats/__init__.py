@@ -1,6 +1,6 @@
 """Layouts and exports. Each has a reader, `find(tree) -> Layout | None`, in a file of its own."""
 
-from msnet.data.formats import ade20k, cityscapes, folders, nnunet, pascal_context, sbd, unread
+from msnet.data.formats import ade20k, cityscapes, folders, nnunet, pascal_context, sbd, unread, vector
 from msnet.data.formats.tools import coco, cvat, label_studio, labelme, panoptic, supervisely, via, yolo
 
 # Known by their file names: the first that answers is right.
@@ -16,5 +16,6 @@ READERS = (
     via.find,
     supervisely.find,
     label_studio.find,
+    vector.find,
     unread.find,
 )

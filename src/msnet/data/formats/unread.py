@@ -8,9 +8,6 @@ from typing import NamedTuple
 from msnet.data.discovery.tree import Layout, Tree, by_folder, mentions
 
 _SLICES = "Save each slice and its labels as PNG or TIFF files of the same name, in images/ and masks/."
-_RASTERISE = (
-    "Burn the shapes into a GeoTIFF mask on each image's grid, with gdal_rasterize or QGIS's Rasterize."
-)
 _BOXES = "Boxes do not outline objects. Draw polygons or masks, and export them as COCO JSON or PNG masks."
 _TO_MASKS = "Save the labels as PNG masks that are named as their images, in masks/."
 _ROIS = (
@@ -32,8 +29,7 @@ _FORMATS = (
     _Format("Pascal VOC XML", ".xml", ("<annotation", "<bndbox"), _BOXES),
     _Format("ASAP XML", ".xml", ("<ASAP_Annotations",), _TO_MASKS),
     _Format("Aperio ImageScope XML", ".xml", ("<Annotations", "<Vertex"), _TO_MASKS),
-    _Format("GeoJSON", ".geojson .json", ('"Feature', '"coordinates"'), f"{_RASTERISE} QuPath exports PNG masks."),
-    _Format("a GIS vector layer", ".shp .gpkg .kml .kmz", (), _RASTERISE),
+    _Format("KML", ".kml .kmz", (), "Save it as GeoJSON or a GeoPackage in QGIS."),
     _Format("a Labelbox export", ".ndjson .json", ('"data_row"',), "Convert it to COCO JSON, or download its masks."),
     _Format("a Labelbox export", ".json", ('"Labeled Data"',), "Convert it to COCO JSON, or download its masks."),
     _Format("V7 Darwin JSON", ".json", ('"annotations"', '"slot_names"'), "Export it as COCO or Semantic Mask."),

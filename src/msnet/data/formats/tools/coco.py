@@ -105,6 +105,8 @@ def add_categories(
     names: dict[str, str] = {}
     for category in categories:
         name = clean_name(str(category["name"]))
+        if not name or category["name"] is None:
+            raise ValueError(f"category {category['id']} has no name")
         if names.setdefault(plain_id(category["id"]), name) != name:
             raise ValueError(f"two categories have the id {category['id']}")
     if unknown := used - set(names):

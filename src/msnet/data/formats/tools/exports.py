@@ -158,7 +158,7 @@ class ListedPhotos:
 
     @cached_property
     def _by_upload_name(self) -> dict[str, list[Path]]:
-        photos = defaultdict(list)
+        photos: dict[str, list[Path]] = defaultdict(list)
         for stem, namesakes in self._by_stem.items():
             photos[_uploaded(stem)] += namesakes
         return photos
