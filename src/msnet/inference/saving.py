@@ -22,8 +22,12 @@ class MaskWriter:
 
     def __init__(self, put: images.Put, values: NDArray[Any]) -> None:
         self._put, self._values = put, values
+        self._same_bytes = values.dtype == np.uint8 and values.tolist() == [*range(len(values) - 1), 255]
 
     def __call__(self, window: Window, indices: NDArray[np.int16]) -> None:
+        if self._same_bytes:  # the usual case, and ten times as quick
+            self._put(window, indices.astype(np.uint8))
+            return
         for part in images.windows(window.height, window.width, _PART_SIDE):
             self._put(part.shifted(window.top, window.left), self._values.take(indices[part.slices]))
 
