@@ -48,6 +48,7 @@ class ArrayFile:
 
 def load_array(path: Path, name: str | None = None) -> NDArray[Any]:
     """The mask in a file: numbers, of shape (H, W) or with a third axis."""
+    values: NDArray[Any]
     try:
         if path.suffix.lower() == ".npy":
             values = np.lib.format.open_memmap(path, mode="r")  # refuses objects, and allocates nothing

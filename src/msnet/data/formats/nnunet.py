@@ -48,7 +48,7 @@ def _pictures(tree: Tree, home: Path, name: str) -> list[Path]:
 def _classes(about: Mapping[str, Any]) -> tuple[ClassRow, ...]:
     """Version 1 maps values to names. Version 2 maps names to values, or to a region of several values."""
     labels = about["labels"]
-    if not any(isinstance(value, int | list) or value.isdecimal() for value in labels.values()):
+    if not any(isinstance(value, int | float | list) or value.isdecimal() for value in labels.values()):
         labels = {name: value for value, name in labels.items()}
     regions = {name: value if isinstance(value, list) else [value] for name, value in labels.items()}
     names: dict[int, str] = {}
