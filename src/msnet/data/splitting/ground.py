@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from msnet.data.discovery.names import split_named
 from msnet.images import ImageInfo, Window
 
 Pairs = NDArray[np.intp]  # (N, 2) positions in a list of images
@@ -45,10 +46,11 @@ def shared_ground(infos: Sequence[ImageInfo], parts: Sequence[Window | None] | N
 def named_overlaps(paths: Sequence[Path], infos: Sequence[ImageInfo]) -> Pairs:
     """Pairs of tiles that overlap if names such as `site_x128_y384` or `site_128_384` give their offsets."""
     by_pattern = defaultdict(list)
+    scene_folders = {folder: _without_splits(folder) for folder in {path.parent for path in paths}}
     for at, path in enumerate(paths):
         if infos[at].transform is None:
             words = _NUMBER.split(path.stem)
-            by_pattern[path.parent, *words[::2]].append(at)
+            by_pattern[scene_folders[path.parent], *words[::2]].append(at)
 
     pairs = [NO_PAIRS]
     for (_, *words), members in by_pattern.items():
@@ -71,6 +73,11 @@ def named_overlaps(paths: Sequence[Path], infos: Sequence[ImageInfo]) -> Pairs:
             scenes[row[: axes[0]].tobytes()][at] = corners + row[[x, y]]
         pairs += [_overlapping(outlines) for outlines in scenes.values()]
     return np.concatenate(pairs)
+
+
+def _without_splits(folder: Path) -> tuple[str, ...]:
+    """One scene's tiles may lie in both train/ and val/."""
+    return tuple(part for part in folder.parts if split_named(part) not in ("train", "val", "test"))
 
 
 def _stride(numbers: NDArray[np.float64]) -> float:

@@ -20,7 +20,7 @@ Matches = NDArray[np.intp]  # (N, 4): two pictures, and the second's top and lef
 
 _PATCH, _CELL = 8, 16  # a key point's surroundings; there is one point to a cell
 _STRIP = 3  # the width of the strip at a tile's edge, and so the least overlap that can be found
-_CANDIDATES = 12  # checked for each picture in each round
+_CANDIDATES = 12  # for each picture in each round
 _SHAKE = 5  # how far a fixed camera's picture may move
 _CROWD = 12  # more pictures than this with one layout may be a fixed camera's
 
@@ -31,7 +31,8 @@ def same_content(small: NDArray[np.uint8]) -> Pairs:
     candidates = [_by_layout(detail), _by_points(detail), *_by_strips(detail)]
     grain = np.concatenate([_grain(detail[at : at + 256]) for at in range(0, len(small), 256)])
     matches = _confirmed(detail, grain, np.concatenate(candidates))
-    matches = np.concatenate([matches, _confirmed(detail, grain, _by_neighbours(matches, len(small)))])
+    for _ in range(3):
+        matches = np.concatenate([matches, _implied(matches, len(small))])
 
     pairs = matches[:, :2]
     aligned = np.abs(matches[:, 2:]).max(axis=1) <= _SHAKE
@@ -138,8 +139,8 @@ def _as_matches(
     return _first_few(np.column_stack([picture[found], shifts]))
 
 
-def _by_neighbours(matches: Matches, count: int) -> Matches:
-    """If A overlaps B and B overlaps C, then the two shifts tell where C may overlap A."""
+def _implied(matches: Matches, count: int) -> Matches:
+    """If A overlaps B and B overlaps C, then the two shifts tell whether C overlaps A, however little."""
     both = np.concatenate([matches, matches[:, [1, 0, 2, 3]] * [1, 1, -1, -1]])
     both = _first_few(both)
     both = both[np.argsort(both[:, 0], kind="stable")]
