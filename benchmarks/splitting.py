@@ -60,7 +60,9 @@ def in_order(folder: Path) -> Pictures:
         yield read(path), number
 
 
-def measure(title: str, pictures: Pictures, related: Callable[[Any, Any], bool], shuffle: bool = True) -> None:
+def measure(
+    title: str, pictures: Pictures, related: Callable[[Any, Any], bool], shuffle: bool = True
+) -> None:
     with tempfile.TemporaryDirectory() as name:
         root, facts = Path(name), {}
         for folder in ("images", "masks"):
@@ -68,7 +70,9 @@ def measure(title: str, pictures: Pictures, related: Callable[[Any, Any], bool],
         for number, (picture, fact) in enumerate(pictures):
             stem = f"{rng.integers(10**9) if shuffle else number:09}"
             facts[stem] = fact
-            Image.fromarray(picture.clip(0, 255).astype(np.uint8)).save(root / f"images/{stem}.jpg", quality=85)
+            Image.fromarray(picture.clip(0, 255).astype(np.uint8)).save(
+                root / f"images/{stem}.jpg", quality=85
+            )
             mask = np.indices(picture.shape[:2])[0] > rng.integers(50, 150)
             Image.fromarray(mask.astype(np.uint8)).save(root / f"masks/{stem}.png")
         dataset = open_dataset(root)

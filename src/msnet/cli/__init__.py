@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from msnet.cli.ablate import ablate
+from msnet.cli.ablate import ablate, links
 from msnet.cli.data import check
 from msnet.cli.demo import demo
 from msnet.cli.download import download
@@ -38,6 +38,7 @@ app.command(check)
 app.command(download)
 app.command(export)
 app.command(ablate)
+app.command(links)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

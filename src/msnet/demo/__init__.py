@@ -1,6 +1,5 @@
 """The whole way from labelled images to overlays, on scenes that it draws itself."""
 
-import itertools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,16 +22,24 @@ class DemoResult:
     report: Path
 
 
-def run_demo(out: Path, **options: Any) -> DemoResult:
-    """`options` go to `msnet.train`. Where `out` is in use, the demo takes `out-2`, `out-3` and so on."""
-    names = itertools.chain([out], (Path(f"{out.resolve()}-{number}") for number in itertools.count(2)))
-    out = next(name for name in names if not name.exists() or (name.is_dir() and not any(name.iterdir())))
+def run_demo(out: Path, *, overwrite: bool = False, **options: Any) -> DemoResult:
+    """`options` go to `msnet.train`. Without `overwrite`, an `out` in use gives way to `out-2` and so on."""
+    if not overwrite:
+        out = _free_name(out)
     data, run, predictions = out / "data", out / "run", out / "predictions"
     note(f"Drawing scenes in {data}")
-    write_scenes(data, {"train": 60, "val": 12, "test": 12})
-    segmenter = train(data, run, **options)
+    write_scenes(data, {"train": 60, "val": 12, "test": 12}, overwrite=overwrite)
+    segmenter = train(data, run, overwrite=overwrite, **options)
     test = open_dataset(data, classes=segmenter.classes, splits=["test"]).split("test")
     scores = evaluate_samples(segmenter, test).scores
     jobs = plan_jobs([data / "images" / "test"], predictions)
-    predict_files(segmenter, jobs, predictions, Extras(overlay=True))
+    predict_files(segmenter, jobs, predictions, Extras(overlay=True), overwrite=overwrite)
     return DemoResult(scores.miou, scores.pixel_accuracy, data, run, predictions, run / REPORT)
+
+
+def _free_name(out: Path) -> Path:
+    name, number = out, 1
+    while name.exists() and not (name.is_dir() and not any(name.iterdir())):
+        number += 1
+        name = Path(f"{out.resolve()}-{number}")
+    return name

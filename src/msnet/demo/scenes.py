@@ -80,13 +80,13 @@ def draw_scene(rng: np.random.Generator) -> tuple[Image.Image, Image.Image]:
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), scene.mask
 
 
-def write_scenes(folder: Path, counts: dict[str, int]) -> None:
+def write_scenes(folder: Path, counts: dict[str, int], *, overwrite: bool = False) -> None:
     """Write a data folder with `counts` pairs in each split."""
     rng = np.random.default_rng(0)
     for split, count in counts.items():
         images, masks = folder / "images" / split, folder / "masks" / split
-        images.mkdir(parents=True)
-        masks.mkdir(parents=True)
+        images.mkdir(parents=True, exist_ok=overwrite)
+        masks.mkdir(parents=True, exist_ok=overwrite)
         for number in range(count):
             image, mask = draw_scene(rng)
             image.save(images / f"{split}-{number:03}.jpg", quality=92)

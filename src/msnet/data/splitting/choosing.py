@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import breadth_first_order
 
 from msnet.data.sample import Sample
 from msnet.data.splitting.ground import Pairs
@@ -47,6 +46,8 @@ class Chooser:
 
     def cut(self, copies: Pairs, links: Pairs) -> tuple[set[int], set[int]]:
         """(held out, gap): a patch of linked samples, and all others that it links to. Both empty if none will do."""
+        from scipy.sparse.csgraph import breadth_first_order
+
         count = len(self._samples)
         pictures = components(count, copies)
         picture_of = np.zeros(count, np.intp)

@@ -92,7 +92,7 @@ def _hold_out_any(samples: Sequence[Sample], relations: Relations, rng: random.R
             break
     else:
         return tuple(samples), ()
-    if kinds < 3:
+    if kinds == 1 or (kinds == 2 and not len(relations.ground)):
         note(
             "All images show one place or scene, so the validation scores hold for that alone. "
             "To measure on another, give its images with --val."

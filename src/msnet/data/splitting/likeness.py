@@ -7,9 +7,9 @@ taken out and the contrast is evened, so that light and exposure hardly change i
 from collections.abc import Iterator
 
 import numpy as np
+from numpy import fft
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy import fft, ndimage
 
 from msnet.data.splitting.ground import NO_PAIRS, Pairs
 from msnet.data.splitting.search import components, nearest, unit_rows
@@ -82,7 +82,9 @@ def _grain(detail: NDArray[np.int8]) -> Floats:
 
 
 def _blur(pictures: Floats, sigma: float) -> Floats:
-    """A Gaussian blur as two matrix products, which is ten times quicker at this size."""
+    """A Gaussian blur as two matrix products, which suit many small pictures."""
+    from scipy import ndimage
+
     matrix = ndimage.gaussian_filter1d(np.eye(SIDE, dtype=np.float32), sigma, axis=0)
     return matrix @ pictures @ matrix.T
 

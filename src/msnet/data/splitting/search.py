@@ -1,9 +1,9 @@
 """Nearest neighbours and connected groups, in near linear time."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from msnet.data.splitting.ground import NO_PAIRS, Pairs
 
@@ -50,14 +50,18 @@ def nearest(
     return np.concatenate(pairs), np.concatenate(products)
 
 
-def graph_of(count: int, pairs: Pairs) -> sparse.csr_array:
-    """The symmetric matrix that is True for `pairs`."""
+def graph_of(count: int, pairs: Pairs) -> Any:
+    """The symmetric sparse matrix that is True for `pairs`."""
+    from scipy import sparse  # here and elsewhere imported late, so that `check` starts at once
+
     graph = sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))
     return graph + graph.T
 
 
 def components(count: int, pairs: Pairs) -> list[NDArray[np.intp]]:
     """The sets of positions that `pairs` join, in order of their first member."""
+    from scipy.sparse.csgraph import connected_components
+
     _, labels = connected_components(graph_of(count, pairs), directed=False)
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
