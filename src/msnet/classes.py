@@ -112,6 +112,8 @@ class ClassTable:
     palette: list[Colour]
     reading: Reading
     ignored: list[int | str] = field(default_factory=list)  # values, "#rrggbb" colours or shapes' names
+    # The row of value 0, where that is most of the pixels: soil or road, on which the objects lie.
+    background: int | None = field(default=None, compare=False)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -133,13 +135,14 @@ class ClassTable:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON."""
-        return {
+        stored = {
             "names": list(self.names),
             "values": list(self.values),
             "colours": [to_hex(colour) for colour in self.palette],
             "ignored": list(self.ignored),
             "reading": self.reading.to_dict(),
         }
+        return stored if self.background is None else stored | {"background": self.background}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
@@ -148,4 +151,8 @@ class ClassTable:
         palette = [colour for text in stored["colours"] if (colour := parse_colour(text))]
         if not len(names) == len(values) == len(palette):
             raise ValueError("the class table needs one name, one value and one colour for each class")
-        return cls(names, values, palette, Reading.from_dict(stored["reading"]), list(stored["ignored"]))
+        background = stored.get("background")
+        if background not in (None, *range(len(names))):
+            raise ValueError("the class table's background is none of its rows")
+        reading = Reading.from_dict(stored["reading"])
+        return cls(names, values, palette, reading, list(stored["ignored"]), background)

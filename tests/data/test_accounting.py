@@ -139,3 +139,12 @@ def test_tiles_on_held_out_ground_are_not_trained_on(tmp_path, held_out, kept):
     else:
         assert [fault.kind for fault in faults(look(tmp_path))] == ["same ground in two splits"]
     assert len(read(tmp_path, ignore_georeference=True).split("train")) == 6 - len(held_out)
+
+
+def test_tiles_whose_names_show_that_they_overlap(tmp_path):
+    for y in range(0, 100, 20):
+        for x in range(0, 140, 28):
+            split = "val" if (y, x) == (0, 0) else "train"
+            numbered(tmp_path / split, f"images/a_y{y}_x{x}.png", f"masks/a_y{y}_x{x}.png", numbers=[1])
+    (left,) = read(tmp_path).unused.values()
+    assert {Path(item).stem for item in left} == {"a_y0_x28", "a_y20_x0", "a_y20_x28"}

@@ -349,3 +349,9 @@ def test_arrays_beside_mask_images(tmp_path, same):
 def test_a_little_grey_in_every_mask_may_be_a_class(tmp_path):
     assert "--keep 255" in faults(look(with_strays(tmp_path, [16] * 8)))[0].message
     assert read(tmp_path, keep=(255,)).classes.values == [0, 255]
+
+
+def test_a_table_keeps_its_background(tmp_path):
+    table = read(folder(tmp_path / "soil", valued(0, 1))).classes
+    assert table.from_dict(table.to_dict()).background == 0
+    assert read(folder(tmp_path / "cracks", valued(1, 0))).classes.background is None

@@ -84,6 +84,7 @@ def inspect_dataset(
     """As `open_dataset`, but silent, and with fatal problems in the result. It never writes a file."""
     given = read_class_file(Path(options.classes)) if options.classes else None
     root, layout = find_layout(Path(path), options, _class_names(given, classes))
+    options = replace(options, undrawn=options.undrawn or layout.undrawn_are)
     findings = layout.findings
     counts = Counter(pair.split or "all" for pair in layout.pairs)
     found = {name: counts[name] for name in SPLITS if name in counts}
@@ -174,8 +175,8 @@ def _sample(facts: Facts, root: Path, classes: ClassTable, reading: Reading | No
 
 def _name(image: Path, root: Path) -> str:
     """The path below `root`; for an image outside it, below the folder that they share."""
-    shared = next((folder for folder in (root, *root.parents) if image.is_relative_to(folder)), None)
-    return image.relative_to(shared or image.anchor).as_posix()
+    shared = len(os.path.commonprefix([root.parts, image.parts]))  # noqa: RUF071 (of tuples)
+    return "/".join(image.parts[max(shared, 1) :])
 
 
 def class_pixels(samples: Sequence[Sample], classes: ClassTable) -> list[int]:

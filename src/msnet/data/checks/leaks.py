@@ -8,7 +8,7 @@ from msnet.data.options import DataOptions
 from msnet.data.problems import TWO_SPLITS, Findings
 from msnet.data.reading.scan import Facts
 from msnet.data.splitting.duplicates import SAME, groups_of, look_alikes, same_pixels
-from msnet.data.splitting.ground import shared_ground
+from msnet.data.splitting.ground import named_overlaps, shared_ground
 
 _MOST_COPIES = 8
 
@@ -49,13 +49,19 @@ def _leaks(names: Sequence[str], groups: Sequence[Sequence[int]]) -> dict[int, i
 
 def separate_ground(splits: dict[str, list[Facts]], options: DataOptions, findings: Findings) -> None:
     """Take tiles that overlap held-out ones out of training. Where that is most of them, the split is wrong."""
-    placed = [(name, fact) for name, group in splits.items() for fact in group if fact.info.transform]
-    places = {(fact.info.crs, fact.info.transform) for _, fact in placed}
-    # One place for all is a site seen many times, or a georeference that was copied to every tile.
-    if options.ignore_georeference or len(places) < 2 or len({name for name, _ in placed}) < 2:
+    placed = [(name, fact) for name, group in splits.items() for fact in group]
+    if options.ignore_georeference or len({name for name, _ in placed}) < 2:
         return
+    infos = [fact.info for _, fact in placed]
+    names = [Path(fact.image.name) for _, fact in placed]
+    if len(set(names)) < len(names):  # each folder counts from its own corner
+        names = [fact.image for _, fact in placed]
+    pairs = named_overlaps(names, infos).tolist()
+    # One place for all is a site seen many times, or a georeference that was copied to every tile.
+    if len({(info.crs, info.transform) for info in infos if info.transform}) > 1:
+        pairs += shared_ground(infos).tolist()
     overlaps: dict[Path, tuple[str, Path]] = {}
-    for pair in shared_ground([fact.info for _, fact in placed]).tolist():
+    for pair in pairs:
         for at, other_at in (pair, pair[::-1]):
             (name, fact), (other_name, other) = placed[at], placed[other_at]
             if name == "train" and other_name != "train":

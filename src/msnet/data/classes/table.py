@@ -73,6 +73,8 @@ def build_table(
     rows = dict(table.reading.rows)
     aliases = {fold(entry.name): rows[key] for key, entry in own_lines.items() if key in rows}
     table = replace(table, reading=replace(table.reading, rows=rows | aliases))
+    if 0 in table.values and 2 * pixels[0] > pixels.total():
+        table = replace(table, background=table.values.index(0))
     return table, tuple(_as_list(lines, table))
 
 

@@ -45,6 +45,7 @@ class Matcher:
         self._tree, self._images = tree, images
         self._folders = by_folder(images)
         self._indexes: dict[tuple[KeyOf, bool], dict[Hashable, list[Path]]] = {}
+        self._ranks: dict[Hashable, tuple[int, ...] | None] = {}
         self._affixes: dict[tuple[Path, float], Affixes] = {}
 
     def match(self, labels: Sequence[Path]) -> Matches:
@@ -99,6 +100,12 @@ class Matcher:
         return [image for image, rank in ranks.items() if rank and rank == best]
 
     def _rank(self, label: Path, image: Path) -> tuple[int, ...] | None:
+        folders = label.parts[:-1], image.parts[:-1]
+        if folders not in self._ranks:
+            self._ranks[folders] = self._rank_folders(label, image)
+        return self._ranks[folders]
+
+    def _rank_folders(self, label: Path, image: Path) -> tuple[int, ...] | None:
         """How well their folders suit each other. Tile 2's masks are never Tile 1's, nor train's val's."""
         own, other = self._tree.place(label.parent), self._tree.place(image.parent)
         own_numbers = set(filter(str.isdecimal, own.rest))

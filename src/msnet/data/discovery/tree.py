@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from msnet.data.classes.class_files import ClassList
 from msnet.data.discovery.names import Meaning, Role, is_aside, letter_role, meaning
@@ -41,6 +41,7 @@ class Layout:
     usual_classes: ClassList | None = None  # where the folder has no class file either
     unlabelled: list[tuple[Path, str | None]] = field(default_factory=list)  # photos, with their split
     unlabelled_are: str | None = None  # "background" or "skip", where the format says so
+    undrawn_are: Literal["ignore"] | None = None  # pixels outside every shape, where the labels say so
     findings: Findings = field(default_factory=Findings)
 
 
@@ -79,7 +80,14 @@ class Tree:
 
     def labels(self, *suffixes: str) -> list[Path]:
         """The files of these types that may hold labels."""
-        return with_suffix(self.chosen_masks or self.files, *suffixes)
+        if self.chosen_masks:
+            return with_suffix(self.chosen_masks, *suffixes)
+        return [file for file, suffix in zip(self.files, self._suffixes, strict=True) if suffix in suffixes]
+
+    @cached_property
+    def _suffixes(self) -> list[str]:
+        """Worked out once, since every reader asks."""
+        return [file.suffix.lower() for file in self.files]
 
     @cached_property
     def folders(self) -> dict[Path, list[Path]]:
