@@ -10,8 +10,9 @@ from typing import Any
 from PIL import Image, ImageDraw
 
 from msnet import render
-from msnet.classes import IGNORE, ClassTable, to_hex
+from msnet.classes import IGNORE, ClassTable, Reading, to_hex
 from msnet.data.dataset import Dataset, class_images, class_pixels
+from msnet.data.discovery.tree import spread
 from msnet.data.problems import Problem
 from msnet.data.sample import Sample, read_labels, read_pixels
 from msnet.errors import DataError
@@ -50,9 +51,8 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
 def refusal(path: Path, error: DataError) -> dict[str, Any]:
     """The summary of a folder in which no pairs could be found."""
     problem = Problem("unusable folder", str(path), str(error))
-    return summarise(Dataset(path, "none", ClassTable.from_names([], []), {}, [], [problem])) | {
-        "ignored": []
-    }
+    no_classes = ClassTable([], [], [], Reading({}))
+    return summarise(Dataset(path, "none", no_classes, {}, [], [problem]))
 
 
 def class_table_csv(dataset: Dataset) -> bytes:
@@ -63,13 +63,10 @@ def class_table_csv(dataset: Dataset) -> bytes:
     writer.writerow(["value", "colour", "name", "ignore", *(["drawn_as"] if drawn else [])])
     for entry in dataset.lines:
         cells = [entry.value, entry.colour and to_hex(entry.colour), _as_text(entry.name)]
-        writer.writerow(
-            [
-                *cells,
-                {True: "yes", False: "no", None: ""}[entry.ignore],
-                *([_as_text(entry.drawn_as)] if drawn else []),
-            ]
-        )
+        cells.append({True: "yes", False: "no", None: ""}[entry.ignore])
+        if drawn:
+            cells.append(_as_text(entry.drawn_as))
+        writer.writerow(cells)
     return text.getvalue().encode("utf-8-sig")  # with the mark by which Excel knows UTF-8
 
 
@@ -105,13 +102,12 @@ def _choose(dataset: Dataset) -> list[Sample]:
     samples = dataset.split("all")
     chosen = {group[0].name for group in dataset.splits.values()}
     pixels = class_pixels(samples, dataset.classes)
-    for row in sorted((row for row, count in enumerate(pixels) if count), key=pixels.__getitem__)[
-        : _TILES // 2
-    ]:
-        chosen.add(max(samples, key=lambda s, row=row: s.counts.get(row, 0) / (s.height * s.width)).name)  # type: ignore[misc]
+    present = [row for row, count in enumerate(pixels) if count]
+    for row in sorted(present, key=pixels.__getitem__)[: _TILES // 2]:
+        shares = [sample.counts.get(row, 0) / (sample.height * sample.width) for sample in samples]
+        chosen.add(samples[shares.index(max(shares))].name)
     rest = [sample.name for sample in samples if sample.name not in chosen]
-    room = min(_TILES - len(chosen), len(rest))
-    chosen.update(rest[at * len(rest) // room] for at in range(room))
+    chosen.update(spread(rest, _TILES - len(chosen)))
     return [sample for sample in samples if sample.name in chosen]
 
 

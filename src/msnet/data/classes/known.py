@@ -71,12 +71,10 @@ def reading_for(
                 row = named
             elif row is not None and row != IGNORE and not _may_be(entry.name, key, classes.names[row]):
                 row = None
-        known = (
-            ClassRow(classes.names[row], colour=classes.palette[row])
-            if row is not None and row >= 0
-            else None
-        )
-        hits = {t for t in tokens for e in (entry or ClassRow(""), known) if e and means(t, key, e)}
+        descriptions = [entry or ClassRow("")]
+        if row is not None and row != IGNORE:
+            descriptions.append(ClassRow(classes.names[row], colour=classes.palette[row]))
+        hits = {token for token in tokens if any(means(token, key, each) for each in descriptions)}
         if hits:
             row = IGNORE
             used |= hits

@@ -86,16 +86,19 @@ def _as_list(lines: dict[Key, ClassRow], table: ClassTable) -> Iterator[ClassRow
         if key in _NOTHING and (id(entry) in shared or (key is None and row == IGNORE)):
             continue
         shared.add(id(entry))
-        colour = key if isinstance(key, tuple) else None if in_colour or row == IGNORE else table.palette[row]
-        # No mark where the name says it all, so that renaming a class to "ignore" works too.
-        ignore = True if row == IGNORE else False if is_void(entry.name) else None
-        label = (
-            (entry.drawn_as or entry.name)
-            if isinstance(key, str)
-            else describe(None)
-            if key is None
-            else None
-        )
+        colour = None
+        if isinstance(key, tuple):
+            colour = key
+        elif not in_colour and row != IGNORE:
+            colour = table.palette[row]
+        ignore = None  # no mark where the name says it all, so that renaming a class to "ignore" works too
+        if row == IGNORE or is_void(entry.name):
+            ignore = row == IGNORE
+        label = None
+        if isinstance(key, str):
+            label = entry.drawn_as or entry.name
+        elif key is None:
+            label = describe(None)
         yield ClassRow(entry.name, None if in_colour else entry.value, colour, ignore, label)
 
 
@@ -108,9 +111,13 @@ def _unlisted(total: KeyCounts, lines: dict[Key, ClassRow], findings: Findings) 
             if key not in lines:
                 found[key] = ClassRow(placeholder(key), key if isinstance(key, int) else None)
         elif fold(key) not in lines and fold(key) not in found:
-            special = 255 if key == "__ignore__" else 0 if is_background(key) and not lines else None
-            found[fold(key)] = ClassRow(key, free if special is None else special)
-            free += special is None
+            if key == "__ignore__":
+                value = 255
+            elif is_background(key) and not lines:
+                value = 0
+            else:
+                value, free = free, free + 1
+            found[fold(key)] = ClassRow(key, value)
     everything = lines | found
     if set(total.levels) == {0, 1, 255} and 255 in found and not total.one_and_255 and len(everything) == 3:
         found[255] = replace(everything[1], value=255)
@@ -142,9 +149,9 @@ def _ignored(
     ignored: set[Key] = set()
     by_list = []
     for key, entry in lines.items():
-        title = describe(key) + (
-            "" if entry.name in (placeholder(key), key, "ignore") else f" ({entry.name})"
-        )
+        title = describe(key)
+        if entry.name not in (placeholder(key), key, "ignore"):
+            title += f" ({entry.name})"
         merged = key == 255 and key not in listed and 1 in lines and lines[1].name == entry.name
         if any(means(token, key, entry) for token in options.ignore):
             ignored.add(key)

@@ -32,9 +32,12 @@ def find(tree: Tree) -> Layout | None:
         return layout
     pictures, arrays = tree.labels(*PICTURE_SUFFIXES), tree.labels(*ARRAY_SUFFIXES)
     if tree.chosen_masks:
-        return _layout(
-            tree, "image and mask files", [*pictures, *sorted(_arrays_among(pictures, arrays))] or arrays
-        )
+        masks = [*pictures, *sorted(_arrays_among(pictures, arrays))] or arrays
+        likely = tree.images
+        if not tree.chosen_images:  # masks that were not chosen are no photos, unless nothing else is
+            likely = [file for file in likely if tree.place(file.parent).role != "mask"]
+        name = "image and mask files"
+        return _layout(tree, name, masks, likely) or _layout(tree, name, masks)
     photos = set(tree.chosen_images or ())
     pictures = [file for file in pictures if file not in photos]
     apart = [file for file in pictures if tree.place(file.parent).role == "mask"]
