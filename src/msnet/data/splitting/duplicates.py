@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.data.reading.scan import THUMBNAIL_SIDE
+from msnet.data.splitting.search import components
 
 # Correlations of two thumbnails: a copy saved again or resized, and one with its brightness changed too.
 SAME, ALIKE = 0.998, 0.99
@@ -70,12 +71,8 @@ def look_alikes(pictures: Sequence[Seen], least: float) -> Iterator[tuple[int, i
 
 def groups_of(count: int, links: Iterable[tuple[int, int]]) -> list[list[int]]:
     """The sets of positions that `links` join, in order of their first member."""
-    from scipy.cluster.hierarchy import DisjointSet
-
-    joined = DisjointSet(range(count))
-    for first, second in links:
-        joined.merge(first, second)
-    return sorted(sorted(group) for group in joined.subsets())
+    pairs = np.array(list(links), np.intp).reshape(-1, 2)
+    return [group.tolist() for group in components(count, pairs) if len(group)]
 
 
 def sharing(keys: Sequence[object]) -> list[tuple[int, int]]:
