@@ -30,6 +30,7 @@ class Preprocessing:
     scaling: Scaling
     size: int
     span: int  # in a fitted run: the training images' typical long side, for predicting with tiles
+    longest: int | None = None  # the longest side among the training images; up to it, a fitted run just fits
 
     def working_size(
         self, height: int, width: int, maximum: Callable[[Any, Any], Any] = max

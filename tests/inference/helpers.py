@@ -10,9 +10,10 @@ def photo(height, width, seed=0):
     return np.array(Image.fromarray(blobs).resize((width, height), Image.Resampling.BICUBIC))
 
 
-def build(config, device="cpu", **options):
+def build(config, device="cpu", scaling=None):
     model = toy_model(config)
-    return model, Segmenter(model, config, device=device, precision="fp32", **options)
+    scaling = scaling or config.preprocessing.scaling  # random weights cannot tell a mosaic from a photograph
+    return model, Segmenter(model, config, device=device, precision="fp32", scaling=scaling)
 
 
 def count_batches(segmenter, monkeypatch):

@@ -15,11 +15,12 @@ from msnet.errors import MSNetError, SettingsError
 from msnet.images import ImageLike, Picture, Window
 from msnet.inference.assembly import Labels, Piece, TileLogits
 from msnet.inference.backends import Backend, Halves
-from msnet.inference.inputs import ImagePart, InputImage
+from msnet.inference.inputs import ImagePart, InputImage, note_once
 from msnet.inference.joining import join
 from msnet.inference.planning import CRF_MARGIN, Options, PiecePlan, Tile, grown, plan_pieces, tile_span
 from msnet.inference.prediction import Prediction
 from msnet.inference.prefetch import prefetch
+from msnet.inference.scaling import scaling_from_file, scaling_from_trial
 from msnet.inference.video.sources import VideoSource, require_video_libraries
 from msnet.preprocessing import Preprocessing, Scaling
 
@@ -217,12 +218,29 @@ class Predictor:
 
     def _plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
         preprocessing = self.preprocessing
+        if self.scaling is None and self._choose_scaling(image) != preprocessing.scaling:
+            note_once("Images that are mosaics are cut into tiles. To shrink them whole, add --scaling fit.")
+            preprocessing = replace(preprocessing, scaling="tile")
         span = tile_span(image.window, preprocessing)
         room = 1.0
         if span < max(image.window):
             tile_bytes = span**2 * self._logit_bytes_per_pixel * max(options.scales) ** 2
             room = self.backend.logit_bytes / tile_bytes
         return plan_pieces(image.window, image.region, preprocessing, options, room)
+
+    def _choose_scaling(self, image: InputImage) -> Scaling:
+        with image.kept_open():
+            scaling = scaling_from_file(image, self.preprocessing)
+            if scaling is None:
+                fitter = Predictor(
+                    self.backend,
+                    self.classes,
+                    self.preprocessing,
+                    temperature=self.temperature,
+                    scaling="fit",
+                )
+                scaling = scaling_from_trial(image, self.preprocessing, fitter)
+        return scaling
 
     @functools.cached_property
     def _logit_bytes_per_pixel(self) -> float:
