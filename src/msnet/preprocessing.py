@@ -1,14 +1,11 @@
 """How a run turns the user's pixels into the model's input. Training, prediction and export share it.
 
-Importing this loads no torch, since an exported runner ships it.
+An exported runner ships this file, so the torch operations are apart, in `models/normaliser.py`.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from typing import Any, Literal
 
 Scaling = Literal["fit", "tile"]
 
@@ -41,23 +38,3 @@ class Preprocessing:
             maximum((height * self.size + span // 2) // span, 1),
             maximum((width * self.size + span // 2) // span, 1),
         )
-
-    def to_unit_range(self, pixels: "Tensor") -> "Tensor":
-        """(B, H, W, bands) of any type -> (B, bands, H, W) float32 in 0..1. NaN becomes the band's low."""
-        values = pixels.float()
-        low, high = values.new_tensor(self.low), values.new_tensor(self.high)
-        values = (values - low) / (high - low)
-        if pixels.is_floating_point():
-            values = values.masked_fill(values.isnan(), 0.0)
-        return values.clamp(0, 1).permute(0, 3, 1, 2)
-
-    def standardise(self, unit: "Tensor") -> "Tensor":
-        """(B, bands, H, W) in 0..1 -> the model's input, (B, channels, H, W)."""
-        return (unit - unit.new_tensor(self.mean)[:, None, None]) / unit.new_tensor(self.std)[:, None, None]
-
-
-def resize(unit: "Tensor", size: tuple[int, int]) -> "Tensor":
-    """Resize (B, C, H, W) images. Antialiasing keeps lines that plain bilinear sampling would step over."""
-    from torch.nn import functional as F
-
-    return F.interpolate(unit, size, mode="bilinear", antialias=True, align_corners=False)

@@ -15,6 +15,7 @@ from msnet.images import Window
 from msnet.inference import Pipeline, Segmenter, assembly, fold_batchnorm, inputs, planning, tuned
 from msnet.inference.planning import tiles_along
 from msnet.models import find_spec
+from msnet.models.normaliser import Normaliser
 from tests.inference.helpers import build, photo
 from tests.toys import toy_config, toy_model, toy_run, toy_spec
 
@@ -128,9 +129,8 @@ def test_pieces_cover_once_and_run_each_tile_once(tmp_path, monkeypatch, scaling
 def test_the_slave_gives_its_own_labels():
     config, pixels = toy_config(5), photo(48, 64)
     model, segmenter = build(config)
-    standard = config.preprocessing.standardise(
-        config.preprocessing.to_unit_range(torch.tensor(pixels)[None])
-    )
+    normaliser = Normaliser(config.preprocessing)
+    standard = normaliser.standardise(normaliser.to_unit_range(torch.tensor(pixels)[None]))
     assert_argmax(
         segmenter.predict(pixels, slave=True).slave_indices, model.both(standard)[1][0].detach().numpy()
     )

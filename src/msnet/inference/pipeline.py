@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from msnet.models import SegmentationModel
-from msnet.preprocessing import resize
+from msnet.models.normaliser import Normaliser, resize
 from msnet.store import RunConfig
 
 
@@ -18,10 +18,11 @@ class Pipeline(nn.Module):
     def __init__(self, model: SegmentationModel, config: RunConfig) -> None:
         super().__init__()
         self.model, self.preprocessing = model, config.preprocessing
+        self.normaliser = Normaliser(config.preprocessing)
 
     def forward(self, pixels: Tensor) -> Tensor:
         height, width = pixels.shape[1:3]
         size = self.preprocessing.working_size(height, width, maximum=torch.sym_max)
-        unit = resize(self.preprocessing.to_unit_range(pixels), size)
-        logits = self.model(self.preprocessing.standardise(unit))
+        unit = resize(self.normaliser.to_unit_range(pixels), size)
+        logits = self.model(self.normaliser.standardise(unit))
         return F.interpolate(logits, (height, width), mode="bilinear", align_corners=False)

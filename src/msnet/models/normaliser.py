@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from msnet.preprocessing import Preprocessing
 
@@ -30,3 +31,8 @@ class Normaliser(nn.Module):
     def standardise(self, unit: Tensor) -> Tensor:
         """(B, bands, H, W) in 0..1 -> the model's input, (B, channels, H, W)."""
         return (unit - self.mean).div_(self.std)
+
+
+def resize(unit: Tensor, size: tuple[int, int]) -> Tensor:
+    """Resize (B, C, H, W) images. Antialiasing keeps lines that plain bilinear sampling would step over."""
+    return F.interpolate(unit, size, mode="bilinear", antialias=True, align_corners=False)

@@ -15,6 +15,7 @@ from msnet.inference.predictor import Predictor
 from msnet.inference.video import tracking
 from msnet.inference.video.reading import Video
 from msnet.models import build_model
+from msnet.models.normaliser import Normaliser
 from tests.inference.video.clips import pan, texture, write_clip
 from tests.toys import toy_config, wake
 
@@ -203,7 +204,8 @@ def test_numpy_standardises_as_training_does(dtype, bands, low, high):
     pixels = np.random.default_rng(0).uniform(low - (low != 0), high + 0.9, (7, 9, bands)).astype(dtype)
     if dtype == "float32":
         pixels[0, 0] = np.nan
-    expected = run.standardise(run.to_unit_range(torch.from_numpy(pixels.astype("f4"))[None]))
+    normaliser = Normaliser(run)
+    expected = normaliser.standardise(normaliser.to_unit_range(torch.from_numpy(pixels.astype("f4"))[None]))
     found = standardise(pixels, run, 4)
     assert found[:7, :9] == pytest.approx(expected[0].permute(1, 2, 0).numpy(), abs=1e-4)
     assert found.shape[:2] == (8, 12) and not found[7:].any() and not found[:, 9:].any()

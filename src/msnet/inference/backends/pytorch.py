@@ -13,7 +13,8 @@ from msnet.inference.backends.cuda_graphs import CudaGraphs
 from msnet.inference.backends.torch_assembly import DeviceAssembler, TorchAssembler
 from msnet.inference.backends.transfers import download, upload
 from msnet.models import SegmentationModel
-from msnet.preprocessing import Preprocessing, resize
+from msnet.models.normaliser import Normaliser, resize
+from msnet.preprocessing import Preprocessing
 
 _MOST_BATCH_PIXELS = 2**23
 _DEVICE_BYTES_PER_PIXEL = 8192  # leaves room for the largest backbone, and for the host program
@@ -30,19 +31,14 @@ class TileNetwork(nn.Module):
         super().__init__()
         self.model, self.dtype = model, dtype
         self.memory_format = hardware.memory_format(device)
-        self.low = _per_band(preprocessing.low, device)
-        self.range = _per_band(preprocessing.high, device) - self.low
-        self.mean, self.std = _per_band(preprocessing.mean, device), _per_band(preprocessing.std, device)
+        self.normaliser = Normaliser(preprocessing).to(device)
 
     def standardised(self, pixels: Tensor, size: tuple[int, int]) -> Tensor:
-        """(B, H, W, bands) -> the model's padded input, as `Preprocessing` makes it for training."""
-        unit = (pixels.permute(0, 3, 1, 2) - self.low).div_(self.range)
-        if pixels.is_floating_point():
-            unit.nan_to_num_(0.0)
-        unit.clamp_(0, 1)
+        """(B, H, W, bands) -> the model's padded input."""
+        unit = self.normaliser.to_unit_range(pixels)
         if unit.shape[2:] != size:
             unit = resize(unit, size)
-        images = self.model.pad((unit - self.mean).div_(self.std))
+        images = self.model.pad(self.normaliser.standardise(unit))
         return images.contiguous(memory_format=self.memory_format)
 
     def forward(self, pixels: Tensor, size: tuple[int, int], slave: bool) -> list[Tensor]:
@@ -129,7 +125,3 @@ class TorchBackend(Backend):
         if count == 1:  # it would be kept as it is
             return [logits.copy() for logits in outputs]
         return outputs
-
-
-def _per_band(values: Sequence[float], device: torch.device) -> Tensor:
-    return torch.tensor(values, dtype=torch.float32, device=device)[:, None, None]

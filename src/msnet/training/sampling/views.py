@@ -18,8 +18,7 @@ from msnet.classes import IGNORE
 from msnet.data import Sample, class_pixels
 from msnet.errors import SettingsError
 from msnet.images import Window
-from msnet.models.normaliser import Normaliser
-from msnet.preprocessing import resize
+from msnet.models.normaliser import Normaliser, resize
 from msnet.store import RunConfig
 from msnet.training.plan.recipe import Recipe
 from msnet.training.plan.survey import scale_of
