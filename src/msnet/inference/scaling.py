@@ -27,6 +27,7 @@ _LARGEST_CHIP = 320  # and the multiples of ...
 _CHIP_STEP = 256  # ... this are the sizes that chips come in
 _SPOTS = ((0.1, 0.1), (0.25, 0.85), (0.5, 0.45), (0.9, 0.2), (0.8, 0.9))  # down and across
 _ZOOM = 0.7
+_SOFT = 0.5  # enlarged pictures come to 0.3 at most, and sharp ones to 1 or more
 _CLEAR_LEAD, _CLEAR_LOSS = 0.3, -0.05  # of tiles in a trial; they do well on photographs by chance
 _SMALLEST_CLASS = 0.002  # of the pixels
 
@@ -46,13 +47,11 @@ def scaling_from_file(image: InputImage, run: Preprocessing) -> Scaling | None:
         return run.scaling
     if image.info.georeferenced or image.info.bands > 3 or height * width > MAX_PIXELS:
         return "tile"
-    if run.span <= _LARGEST_CHIP:
-        if _has_camera_shape(image) and _is_soft(image, run):
-            return "fit"
-        return None
-    if _has_camera_shape(image) and not _is_whole_chips(image, run) and run.span % _CHIP_STEP:
+    if run.span > _LARGEST_CHIP and _names_a_camera(image):
         return "fit"
-    if _names_a_camera(image) or _is_soft(image, run):
+    if run.span > _LARGEST_CHIP and run.span % _CHIP_STEP and _has_camera_shape(image, run):
+        return "fit"
+    if _is_soft(image, run):
         return "fit"
     return None
 
@@ -69,12 +68,9 @@ def scaling_from_trial(image: InputImage, run: Preprocessing, fitter: "Predictor
     steadier = math.log((tiled.steady_classes + 0.1) / (fitted.steady_classes + 0.1))
     lead = min(0.5, max(-0.5, surer)) + steadier / 2
 
-    photograph = _has_camera_shape(image) and not _is_whole_chips(image, run)
-    if photograph or _names_a_camera(image) or _is_soft(image, run):
-        return "tile" if lead > _CLEAR_LEAD else "fit"
     if lead > _CLEAR_LEAD:
         return "tile"
-    if lead < _CLEAR_LOSS:
+    if lead < _CLEAR_LOSS or _has_camera_shape(image, run) or _names_a_camera(image):
         return "fit"
     same_places = [_sampled(fitted.indices[0], image.window, window) for window in windows]
     agreement = _class_ious(same_places, tiled.indices)
@@ -87,13 +83,11 @@ def scaling_from_trial(image: InputImage, run: Preprocessing, fitter: "Predictor
     )
 
 
-def _has_camera_shape(image: InputImage) -> bool:
+def _has_camera_shape(image: InputImage, run: Preprocessing) -> bool:
     short, long = sorted(image.window[2:])
+    if short % run.span == 0 and long % run.span == 0:  # a whole number of chips each way
+        return False
     return any(abs(long / short / aspect - 1) < 0.01 for aspect in _CAMERA_ASPECTS)
-
-
-def _is_whole_chips(image: InputImage, run: Preprocessing) -> bool:
-    return image.info.height % run.span == 0 and image.info.width % run.span == 0
 
 
 def _names_a_camera(image: InputImage) -> bool:
@@ -107,20 +101,20 @@ def _names_a_camera(image: InputImage) -> bool:
 
 
 def _is_soft(image: InputImage, run: Preprocessing) -> bool:
-    """Whether shrinking to the training images' size loses less detail than halving once more would."""
+    """Whether shrinking to the training images' size loses far less detail than halving once more would."""
     factor = run.span / max(image.window)
     lost = next_octave = 0.0
     for window in _spots(image.window, min(1024, round(48 / factor))):
         grey = Image.fromarray(image.rgb(image.read(window))).convert("L").convert("F")
-        shrunk = grey.resize(_scaled(window, factor)[::-1], Image.Resampling.BILINEAR)
-        halved = shrunk.resize(_scaled(window, factor / 2)[::-1], Image.Resampling.BILINEAR)
+        shrunk = grey.resize(_scaled(window, factor)[::-1], Image.Resampling.LANCZOS)
+        halved = shrunk.resize(_scaled(window, factor / 2)[::-1], Image.Resampling.LANCZOS)
         lost += _detail(grey, shrunk)
         next_octave += _detail(shrunk, halved)
-    return lost <= 0.9 * next_octave
+    return lost <= _SOFT * next_octave
 
 
 def _detail(fine: Image.Image, coarse: Image.Image) -> float:
-    enlarged = coarse.resize(fine.size, Image.Resampling.BILINEAR)
+    enlarged = coarse.resize(fine.size, Image.Resampling.LANCZOS)
     return float(np.square(np.subtract(fine, enlarged)).mean())
 
 
