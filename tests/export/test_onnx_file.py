@@ -25,7 +25,10 @@ from tests.toys import toy_run
 @pytest.mark.parametrize("kind", ["fitted", "tiled", "paper"])
 def test_file_equals_predict_at_any_size_and_batch(kind, request, blobs):
     toy = request.getfixturevalue(kind)
-    session, segmenter = onnxruntime.InferenceSession(toy.file), msnet.load(toy.run, precision="fp32")
+    session, segmenter = (
+        onnxruntime.InferenceSession(toy.file),
+        msnet.load(toy.run, precision="fp32", scaling=toy.config.preprocessing.scaling),
+    )
     random = np.random.default_rng(0)
     sizes = [(1, 1), (1, 2), (2, 80), (80, 80), *random.integers(3, 81, (6, 2))]
     if kind != "tiled":
