@@ -166,7 +166,7 @@ def test_geotiff_keeps_its_place_and_its_no_data_without_torch(tiled, blobs, tmp
 
 def test_a_map_is_refused_without_rasterio(fitted, tmp_path):
     Image.new("RGB", (9, 9)).save(tmp_path / "map.tif", tiffinfo={33550: (2.0, 2.0, 0.0)})
-    with pytest.raises(AssertionError, match=r"Error: .*\n.*pip install rasterio"):
+    with pytest.raises(AssertionError, match=r"Error: .*pip install rasterio"):
         run_alone(tmp_path, write_runner(tmp_path), fitted.file, "map.tif", "mask.tif")
 
 

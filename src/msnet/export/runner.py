@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from msnet.errors import MSNetError, SettingsError
 from msnet.export.onnx_backend import OnnxPredictor
-from msnet.images import IMAGE_SUFFIXES, TIFF_SUFFIXES, ImageLike, as_picture
+from msnet.images import IMAGE_SUFFIXES, MAX_PIXELS, TIFF_SUFFIXES, ImageLike, as_picture, image_info
 from msnet.inference.files import Extras, Job, plan_jobs, predict_files, summaries
 from msnet.inference.saving import values_and_nodata
 from msnet.terminal import forgiving_output, printable, show
@@ -95,6 +95,9 @@ def _named_job(images: Sequence[Path], mask: Path) -> Job:
         raise SettingsError(f"The last name is where masks go, so {mask} must be a folder, .png or .tif.")
     if len(images) > 1 or images[0].is_dir():
         raise SettingsError(f"{mask} can hold only one mask. For several images, give a folder last.")
+    info = image_info(images[0])
+    if mask.suffix.lower() == ".png" and info.height * info.width > MAX_PIXELS:
+        raise SettingsError(f"{images[0]} is too large for a PNG mask. Write a .tif.")
     return Job.with_mask(images[0], mask)
 
 
