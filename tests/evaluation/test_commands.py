@@ -138,7 +138,7 @@ def test_scaling_is_overridden_as_in_predict(msnet, run, tmp_path):
     msnet("predict", run, data / "images", "--out", tmp_path / "out", "--scaling", "tile")
     tiled = figures(msnet("evaluate", run, data, "--scaling", "tile", "--json"))
     assert tiled == figures(msnet("score", tmp_path / "out", data, "--json"))
-    assert tiled != figures(msnet("evaluate", run, data, "--json"))
+    assert tiled != figures(msnet("evaluate", run, data, "--scaling", "fit", "--json"))
 
 
 def test_the_table_shows_names_as_text(msnet, run, data):

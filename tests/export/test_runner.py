@@ -63,7 +63,8 @@ def test_a_huge_fitted_image_is_never_run_at_its_own_size(kind, request, blobs, 
         model.session, "run", lambda names, x: shapes.append(x["image"].shape) or run(names, x)
     )
     assert np.mean(model.predict(image) == predicted(toy, image)) >= 0.995
-    assert [shape[2] for shape in shapes] == [toy.config.preprocessing.size]
+    assert shapes[-1][2] == toy.config.preprocessing.size  # any before it are the trial of both scales
+    assert max(shape[2] for shape in shapes) < 1.5 * toy.config.preprocessing.size
 
 
 def test_grey_and_colour_convert_as_in_predict(fitted, paper, blobs):
