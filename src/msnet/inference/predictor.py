@@ -103,7 +103,7 @@ class Predictor:
         options = Options(crf, slave, flip, scales)
         opened = InputImage(image, self.preprocessing, self.rgb_bands)
         opened.decode()
-        plans = self._plan(opened, options)
+        plans = self.plan(opened, options)
         if len(plans) > 1:
             return join(opened, self._pieces(opened, plans, options))
         [(_, _, prediction)] = self._pieces(opened, plans, options)
@@ -130,7 +130,7 @@ class Predictor:
         """
         chosen = Options(**options)
         opened = InputImage(ImagePart(image, window), self.preprocessing, self.rgb_bands)
-        yield from self._pieces(opened, self._plan(opened, chosen), chosen)
+        yield from self._pieces(opened, self.plan(opened, chosen), chosen)
 
     def stream_many(self, images: Iterable[ImageLike | ImagePart], **options: Any) -> Iterator[ImageResult]:
         """`stream` for each of `images`, in order. A bad image does not stop the rest.
@@ -175,6 +175,9 @@ class Predictor:
 
         return VideoPredictions(self, source, key_every, live, Options(**options))
 
+    def prepare_for_many(self) -> None:
+        """Do now whatever pays off only over many images."""
+
     def halves(self) -> Halves | None:
         """The Slave and the Master apart, for video."""
         return self.backend.halves()
@@ -186,7 +189,7 @@ class Predictor:
         try:
             if not image.in_windows:
                 image.decode()
-            plans = self._plan(image, options)
+            plans = self.plan(image, options)
         except MSNetError as error:
             return ImageResult(None, error=error)
         if image.in_windows or len(plans) > 1:
@@ -214,9 +217,6 @@ class Predictor:
     # Step 1: plan.
 
     def plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
-        return self._plan(image, options)
-
-    def _plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
         preprocessing = self.preprocessing
         if self.scaling is None and self._choose_scaling(image) != preprocessing.scaling:
             note_once("Images that are mosaics are cut into tiles. To shrink them whole, add --scaling fit.")

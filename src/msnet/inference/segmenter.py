@@ -2,9 +2,10 @@
 
 import dataclasses
 import hashlib
+import itertools
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,14 @@ import torch
 from msnet import hardware, store
 from msnet.crf import CRFSettings
 from msnet.errors import RunError
+from msnet.images import ImageLike
+from msnet.inference.backends import Backend, Halves
+from msnet.inference.backends.openvino import choosing
 from msnet.inference.backends.optimise import tuned
 from msnet.inference.backends.pytorch import TorchBackend
-from msnet.inference.inputs import InputImage
+from msnet.inference.inputs import ImagePart, InputImage
 from msnet.inference.planning import Options, PiecePlan
-from msnet.inference.predictor import Predictor
+from msnet.inference.predictor import ImageResult, Predictor
 from msnet.models import SegmentationModel
 from msnet.preprocessing import Scaling
 from msnet.schema import parse
@@ -28,6 +32,7 @@ class Segmenter(Predictor):
     """A predictor for a PyTorch model. It works on a tuned copy, so `model` may go on training.
 
     `run` is the folder that `model` was just loaded from. No copy is made then, and `model` is used up.
+    Only such a model can go through OpenVINO: see `load`.
     """
 
     def __init__(
@@ -39,6 +44,7 @@ class Segmenter(Predictor):
         precision: str = "auto",
         scaling: Scaling | None = None,
         run: Path | None = None,
+        backend: str = "auto",
     ) -> None:
         self.device = hardware.choose_device(str(device))
         self.dtype = hardware.choose_precision(self.device, precision)
@@ -46,9 +52,17 @@ class Segmenter(Predictor):
         self.run = run  # where evaluation finds the splits
         self._model = None if run else model
         self._sampled_weights, self._model_is_shared = _sample_weights(model), False
-        self._tuned = tuned(model, self.device, self.dtype, in_place=run is not None)
+        self._config, self._has_predicted = config, False
+        self._conversion = None
+        chosen: Backend | None = None
+        if choosing.is_wanted(backend, run, config, self.device) and run:
+            self._conversion = choosing.Conversion(config, self._checksum(), model.multiple, self.dtype)
+            chosen = self._conversion.make(run) if backend == "openvino" else self._conversion.find()
+        if chosen is None:
+            prepared = tuned(model, self.device, self.dtype, in_place=run is not None)
+            chosen = TorchBackend(prepared, config.preprocessing, self.device, self.dtype)
         super().__init__(
-            TorchBackend(self._tuned, config.preprocessing, self.device, self.dtype),
+            chosen,
             config.classes,
             config.preprocessing,
             rgb_bands=config.architecture.rgb_bands,
@@ -78,17 +92,41 @@ class Segmenter(Predictor):
         self._model_is_shared = True
         return self._model
 
-    def _plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
+    def plan(self, image: InputImage, options: Options) -> list[PiecePlan]:
         self._follow_model()
-        return super()._plan(image, options)
+        self._has_predicted = True
+        return super().plan(image, options)
+
+    def stream_many(self, images: Iterable[ImageLike | ImagePart], **options: Any) -> Iterator[ImageResult]:
+        if self._conversion and not self._has_predicted:
+            images = iter(images)
+            first = list(itertools.islice(images, 2))
+            if len(first) == 2:
+                self.prepare_for_many()
+            images = itertools.chain(first, images)
+        yield from super().stream_many(images, **options)
+
+    def prepare_for_many(self) -> None:
+        if not self._has_predicted:  # otherwise an image would get two different masks
+            self.backend = self._converted()
+
+    def halves(self) -> Halves | None:
+        return self._converted().halves()
+
+    def _converted(self) -> Backend:
+        self._follow_model()
+        if self._conversion is None or not isinstance(self.backend, TorchBackend):
+            return self.backend
+        return self._conversion.make(self._unchanged_run()) or self.backend
 
     def _follow_model(self) -> None:
         """Tune a new copy, if `self.model` was handed out and its weights have changed."""
         if not self._model_is_shared or _sample_weights(self.model) == self._sampled_weights:
             return
         self._sampled_weights, self._run_folder = _sample_weights(self.model), None
-        self._tuned = tuned(self.model, self.device, self.dtype)
-        self.backend = TorchBackend(self._tuned, self.preprocessing, self.device, self.dtype)
+        self._conversion = None
+        prepared = tuned(self.model, self.device, self.dtype)
+        self.backend = TorchBackend(prepared, self.preprocessing, self.device, self.dtype)
 
     def crf_settings(self) -> CRFSettings:
         return parse(CRFSettings, self.config.crf or {}, "the run's CRF settings")
@@ -96,18 +134,22 @@ class Segmenter(Predictor):
     def fingerprint(self) -> str:
         self._follow_model()
         facts = [self.config.to_dict(), str(self.dtype), self.scaling]
-        return _digest(facts, self._tuned.state_dict().values())
+        if self._run_folder is None and isinstance(self.backend, TorchBackend):
+            return _digest(facts, self.backend.model.state_dict().values())
+        return _digest([facts, self._checksum()], [])
 
     def model_fingerprint(self) -> str:
         self._follow_model()
         classes = self.classes.to_dict()
         if self._run_folder is None and self._model is not None:
             return _digest(classes, self._model.state_dict().values())
-        checksum = self.config.checksum
-        if checksum is None:  # format 1
-            with (self._unchanged_run() / store.WEIGHTS).open("rb") as file:
-                checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        return _digest([classes, checksum], [])
+        return _digest([classes, self._checksum()], [])
+
+    def _checksum(self) -> str:
+        if self.config.checksum:
+            return self.config.checksum
+        with (self._unchanged_run() / store.WEIGHTS).open("rb") as file:  # format 1
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def _unchanged_run(self) -> Path:
         assert self._run_folder is not None
@@ -122,16 +164,20 @@ def load(
     device: str = "auto",
     precision: str = "auto",
     scaling: Scaling | None = None,
+    backend: str = "auto",
 ) -> Segmenter:
     """The model of a run folder or a Hugging Face repository.
 
     `scaling` overrides the run's rule: "fit" resizes each image to the training size, and "tile" keeps
     the training images' scale and cuts larger ones into tiles.
+
+    `backend` is "torch", "openvino", or "auto", which takes OpenVINO on an x86 CPU where it is installed.
+    A model is converted once, when it is first given many images or a video, and kept in a cache.
     """
     folder = store.find_run(os.fspath(run))
     model, config = store.load_model(folder)
     return Segmenter(
-        model, config, device=device, precision=precision, scaling=scaling, run=folder.absolute()
+        model, config, device=device, precision=precision, scaling=scaling, run=folder.absolute(), backend=backend
     )
 
 

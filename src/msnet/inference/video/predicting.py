@@ -91,6 +91,7 @@ class VideoPredictions(Iterator[FramePrediction]):
 
     def _predict(self, frames: Iterable[Frame]) -> Generator[FramePrediction, None, None]:
         predictor = self._predictor
+        predictor.prepare_for_many()
         halves = None if self._key_every == 1 else predictor.halves()
         tiles: _Tiles | None = None
         with ThreadPoolExecutor(1) as beside:

@@ -48,6 +48,8 @@ class Tracker:
     has come into view, and the context never jumps.
     """
 
+    budget = 1.0  # of the key-frame rule
+
     def __init__(
         self, halves: Halves, size: tuple[int, int], preprocessing: Preprocessing, key_every: int | None
     ) -> None:
@@ -69,7 +71,7 @@ class Tracker:
             key = self._look(frame)
             return [*self._answer_between(key, frame), self._answer_key(frame, key)]
         self._waiting.append(frame)
-        at_rest = not frame.change.moving and len(self._waiting) == 1
+        at_rest = frame.change.still_for > 0 and len(self._waiting) == 1
         if at_rest or len(self._waiting) > LOOK_AHEAD:
             return [self._answer_from_past(self._waiting.popleft())]
         return []
@@ -83,10 +85,10 @@ class Tracker:
     def _observe(self, pixels: NDArray[Any]) -> _Frame:
         thumbnail = motion.thumbnail(pixels, self.padded, self._preprocessing)
         if self._rule is None:
-            self._rule = KeyFrameRule(thumbnail, self._key_every)
+            self._rule = KeyFrameRule(thumbnail, self._key_every, self.budget)
             return _Frame(pixels, thumbnail, None)
         change = self._rule.observe(thumbnail)
-        if change.flow is None:
+        if change is None:
             self._mark_key()
             return _Frame(pixels, thumbnail, None)
         self._age += 1
@@ -113,6 +115,7 @@ class Tracker:
     def _answer_between(self, key: _Key, key_frame: _Frame) -> list[Answer]:
         flows: deque[Flow] = deque()  # from each waiting frame to `key`
         for later in reversed([*self._waiting, key_frame][1:]):
+            assert later.change is not None
             step = motion.reverse(later.change.flow)
             flows.appendleft(motion.chain(step, flows[0]) if flows else step)
         answers = []
@@ -136,7 +139,7 @@ class Tracker:
         return answers
 
     def _has_settled(self, change: Change) -> bool:
-        self._still_for = 0 if change.moving else self._still_for + 1
+        self._still_for = self._still_for + 1 if change.still_for else 0
         return self._still_for > SETTLING
 
     def _moved(self, key: _Key, flow: Flow) -> list[Map]:
@@ -157,6 +160,8 @@ class Tracker:
 
 class LiveTracker(Tracker):
     """Answers each frame at once. The Slave runs in `executor`, and only a new scene waits for it."""
+
+    budget = 0.2  # these frames have no later key frame to draw on
 
     def __init__(self, executor: Executor, *arguments: Any) -> None:
         super().__init__(*arguments)

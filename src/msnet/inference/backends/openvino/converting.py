@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,33 +12,31 @@ from torch import Tensor, nn
 
 from msnet.errors import ExportError
 from msnet.inference.backends import Map
-from msnet.inference.backends.halves import MasterHalf, SlaveHalf
+from msnet.inference.backends.halves import split
 from msnet.inference.backends.openvino.library import openvino
 from msnet.inference.backends.openvino.running import MASTER, SLAVE, Graphs, OpenVinoHalves
-from msnet.inference.backends.optimise import fold_batchnorm
 from msnet.models import SegmentationModel
 
 _MOST_ERROR = 1e-3  # of the logits in float32, as a share of their size
 
 
 @torch.no_grad()
-def convert(model: SegmentationModel, folder: Path, threads: int) -> None:
-    """Write the halves to `folder`. Raises ExportError unless they give PyTorch's logits at another size."""
-    model = fold_batchnorm(model).cpu()
-    slave, master = SlaveHalf(model), MasterHalf(model, slave=True)
+def convert(model: SegmentationModel, graphs: Graphs) -> None:
+    """Write the halves. Raises ExportError unless they give PyTorch's logits at another size."""
+    slave, master = split(model, slave=True)
     image = torch.from_numpy(drawn_image(3 * model.multiple, 4 * model.multiple, model.spec.bands))[None]
     context = slave(image)
     try:
         if context:
-            _write_graph(slave, [image], folder / SLAVE)
-        _write_graph(master, [image, *context], folder / MASTER)
-        halves = OpenVinoHalves(Graphs(folder, model.multiple, "f32", threads), fixed=False)
+            _write_graph(slave, [image], graphs.folder / SLAVE)
+        _write_graph(master, [image, *context], graphs.folder / MASTER)
+        halves = OpenVinoHalves(replace(graphs, precision="f32"), fixed=False)
         other = drawn_image(7 * model.multiple, 5 * model.multiple, model.spec.bands)
         found = halves.segment(other, halves.look(other))
     except Exception as error:  # the tracer's and the front end's errors share no base
         raise ExportError(f"it cannot convert this model ({type(error).__name__})") from error
-    image = torch.from_numpy(other)[None]
-    expected = master(image, *slave(image))[0][0].numpy()
+    logits = model.scores(torch.from_numpy(other).permute(2, 0, 1)[None], slave=False).master
+    expected = logits[0].permute(1, 2, 0).numpy()
     if found.shape != expected.shape or not relative_error(found, expected) <= _MOST_ERROR:
         raise ExportError("its results for this model differ from PyTorch's")
 
@@ -63,9 +62,10 @@ def _write_graph(module: nn.Module, example: Sequence[Tensor], path: Path) -> No
     from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
 
     with warnings.catch_warnings(action="ignore"):  # the tracer's advice; its result is checked instead
-        traced: Any = torch.jit.trace(module.eval(), tuple(example), check_trace=False)
+        traced: Any = torch.jit.trace(module, tuple(example), check_trace=False)
         front_end = library.frontend.FrontEndManager().load_by_framework("pytorch")
-        graph = front_end.convert(front_end.load(TorchScriptPythonDecoder(traced)))
+        decoder = TorchScriptPythonDecoder(traced)  # the front end keeps no reference to it
+        graph = front_end.convert(front_end.load(decoder))
     for parameter, tensor in zip(graph.get_parameters(), example, strict=True):
         parameter.set_element_type(library.Type.f32)
         parameter.set_partial_shape(library.PartialShape([1, -1, -1, tensor.shape[3]]))

@@ -1,5 +1,6 @@
 """Running a converted model. Nothing here needs torch."""
 
+import functools
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,16 +31,14 @@ class Graphs:
 class _Net:
     """One graph, compiled when it is first called. With `fixed`, once for each shape, which runs quicker."""
 
-    def __init__(self, graphs: Graphs, name: str, *, fixed: bool, outputs: int | None = None) -> None:
+    def __init__(self, graphs: Graphs, name: str, fixed: bool, outputs: int | None = None) -> None:
         self._graphs, self._name, self._fixed, self._outputs = graphs, name, fixed, outputs
+        self._model = _core().read_model(graphs.folder / name)  # which maps the weights, and reads none
         self._requests: dict[Any, Any] = {}
         self._lock = threading.Lock()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_requests": {}, "_lock": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Net, (self._graphs, self._name, self._fixed, self._outputs)
 
     def __call__(self, *maps: Map) -> list[Map]:
         batches = [np.ascontiguousarray(values)[None] for values in maps]
@@ -51,10 +50,8 @@ class _Net:
         return [batch[0] for batch in found.to_tuple()]
 
     def _compile(self, batches: list[Map]) -> Any:
-        library, graphs = openvino(), self._graphs
-        core = library.Core()
-        model = core.read_model(graphs.folder / self._name)
-        model = library.Model(model.get_results()[: self._outputs], model.get_parameters())
+        graphs, model = self._graphs, self._model.clone()
+        model = openvino().Model(model.get_results()[: self._outputs], model.get_parameters())
         if self._fixed:
             model.reshape({number: list(batch.shape) for number, batch in enumerate(batches)})
         settings = {
@@ -62,7 +59,12 @@ class _Net:
             "INFERENCE_NUM_THREADS": graphs.threads,
             "ENABLE_CPU_PINNING": False,  # the host program has work for these cores too
         }
-        return core.compile_model(model, "CPU", settings)
+        return _core().compile_model(model, "CPU", settings)
+
+
+@functools.cache
+def _core() -> Any:
+    return openvino().Core()
 
 
 class OpenVinoHalves(Halves):
@@ -87,6 +89,7 @@ class OpenVinoBackend(Backend):
         self.graphs, self._preprocessing = graphs, preprocessing
         self._halves = OpenVinoHalves(graphs, fixed=False)
         self._both_logits = _Net(graphs, MASTER, fixed=False)
+        self._for_video: Halves | None = None
 
     def batch_size(self, size: tuple[int, int]) -> int:
         return 1
@@ -105,5 +108,7 @@ class OpenVinoBackend(Backend):
         return TileBatch(master, slave_logits, size, (image.shape[0], image.shape[1]))
 
     def halves(self) -> Halves:
-        quick = (self.graphs.folder / QUICK_SLAVE).is_file()
-        return OpenVinoHalves(self.graphs, fixed=True, slave=QUICK_SLAVE if quick else SLAVE)
+        if self._for_video is None:
+            quick = (self.graphs.folder / QUICK_SLAVE).is_file()
+            self._for_video = OpenVinoHalves(self.graphs, fixed=True, slave=QUICK_SLAVE if quick else SLAVE)
+        return self._for_video
