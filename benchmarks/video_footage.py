@@ -113,7 +113,9 @@ class Flicker:
         self._steps = []
         for before, after in zip(greys, greys[1:], strict=False):
             back = search.calc(after, before, None)
-            forth = cv2.remap(search.calc(before, after, None), grid + back, None, cv2.INTER_LINEAR, borderValue=(1e3, 1e3))
+            forth = cv2.remap(
+                search.calc(before, after, None), grid + back, None, cv2.INTER_LINEAR, borderValue=(1e3, 1e3)
+            )
             seen = np.linalg.norm(back + forth, axis=2) < 1
             self._steps.append(((grid + back).round().astype(np.int16), seen))
 

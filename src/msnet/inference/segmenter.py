@@ -177,7 +177,13 @@ def load(
     folder = store.find_run(os.fspath(run))
     model, config = store.load_model(folder)
     return Segmenter(
-        model, config, device=device, precision=precision, scaling=scaling, run=folder.absolute(), backend=backend
+        model,
+        config,
+        device=device,
+        precision=precision,
+        scaling=scaling,
+        run=folder.absolute(),
+        backend=backend,
     )
 
 

@@ -11,9 +11,10 @@ from msnet.inference.video.motion import Flow, Thumbnail
 
 # Differences are in grey levels, out of 255.
 LEAST_CHANGE = 5  # a difference counts as a change from here ...
-NOISE_FACTOR = 4  # ... or from this many times the camera's noise
+NOISE_FACTOR = 7  # ... or from this many times the mean of the small ones, which are the camera's noise
 STALE = 16  # a moved key frame that is nearer than this still fits; in a dull picture it must be nearer
-CUT = 0.45  # what motion leaves unexplained, as a share of the frame's contrast
+CUT = 0.3  # what motion leaves unexplained, as a share of the frame's contrast
+JOLT = 0.25  # a share of the frame; if more goes stale in one step, a key frame is due at once
 STILL_CAMERA = 0.25  # a smaller share of the frame than this is changing
 LEAST_AREA = 0.2  # a smaller moving part is weighed as if it had this share of the frame
 REACH = 21  # the side of the square round a change, in thumbnail pixels, in which another is no surprise
@@ -59,7 +60,7 @@ class KeyFrameRule:
         self._still_for += 1
         contrast = float(cv2.meanStdDev(frame)[1].max())
         flow, mismatch = motion.no_flow(frame), motion.mismatch(frame, self._last)
-        least = max(LEAST_CHANGE, NOISE_FACTOR * float(np.median(mismatch[::4, ::4])))
+        least = max(LEAST_CHANGE, NOISE_FACTOR * cv2.mean(cv2.min(mismatch, LEAST_CHANGE))[0])
         changed = mismatch > min(least, STALE)
         if changed.any():
             flow = self._finder.between(frame, self._last)
@@ -71,10 +72,10 @@ class KeyFrameRule:
         key_mismatch = motion.mismatch(frame, self._key, self._to_key)
         key_mismatch[motion.out_of_view(self._to_key)] = 255
         stale = key_mismatch > min(STALE, max(least, contrast / 3))
-        due = self._is_due(changed, np.count_nonzero(stale) / stale.size)
+        due = self._is_due(changed, mismatch, np.count_nonzero(stale) / stale.size)
         return Change(flow, mismatch, self._to_key, key_mismatch, self._still_for, due)
 
-    def _is_due(self, changed: NDArray[np.bool_], stale_share: float) -> bool:
+    def _is_due(self, changed: NDArray[np.bool_], mismatch: Thumbnail, stale_share: float) -> bool:
         if self._every:
             return self._age >= self._every
         near = cv2.dilate(changed.view(np.uint8), np.ones((REACH, REACH), np.uint8)).view(np.bool_)
@@ -83,7 +84,7 @@ class KeyFrameRule:
         self._quiet_for[near] = 0
         if np.count_nonzero(changed) > STILL_CAMERA * changed.size:
             self._debt += stale_share
-            return self._debt > self._budget
+            return self._debt > self._budget or np.count_nonzero(mismatch > STALE) > JOLT * mismatch.size
         self._debt += stale_share / max(LEAST_AREA, np.count_nonzero(near) / near.size)
         came_to_rest = self._still_for == REST and self._key is not self._last
         return self._debt > self._budget or surprising >= LEAST_SURPRISE or came_to_rest

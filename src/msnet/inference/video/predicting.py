@@ -1,5 +1,6 @@
 """From a video to a prediction for each of its frames."""
 
+import copy
 import os
 import time
 from collections import deque
@@ -90,9 +91,10 @@ class VideoPredictions(Iterator[FramePrediction]):
         self.close()
 
     def _predict(self, frames: Iterable[Frame]) -> Generator[FramePrediction, None, None]:
-        predictor = self._predictor
-        predictor.prepare_for_many()
-        halves = None if self._key_every == 1 else predictor.halves()
+        self._predictor.prepare_for_many()
+        halves = None if self._key_every == 1 else self._predictor.halves()
+        predictor = copy.copy(self._predictor)
+        predictor.scaling = predictor.preprocessing.scaling  # however large a frame is, it is no mosaic
         tiles: _Tiles | None = None
         with ThreadPoolExecutor(1) as beside:
             try:

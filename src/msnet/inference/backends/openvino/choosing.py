@@ -73,5 +73,7 @@ class Conversion:
                     note(f"PyTorch runs this model and not OpenVINO, since {error}.")
                     (folder / _REFUSAL).write_text(str(error), encoding="utf-8")
         except OSError as error:
-            note(f"PyTorch runs this model, since OpenVINO's copy cannot be stored: {error}. Set XDG_CACHE_HOME.")
+            note(
+                f"PyTorch runs this model, since OpenVINO's copy cannot be stored: {error}. Set XDG_CACHE_HOME."
+            )
         return self.find()
