@@ -13,6 +13,8 @@ from tests.toys import TOY_ARCHITECTURE, TOY_BACKBONE, scene, toy_config, toy_mo
 
 def small(name, **changes):
     shrunk = {"backbone": TOY_BACKBONE} if isinstance(MODELS[name], PaperSpec) else TOY_ARCHITECTURE
+    if getattr(MODELS[name], "master", None):
+        shrunk = shrunk | {"master": "test_efficientnet"}
     return find_spec(name, **(shrunk | changes))
 
 

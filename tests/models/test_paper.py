@@ -5,6 +5,7 @@ from torch.nn import functional as F
 
 import msnet
 from msnet.models import MODELS, build_model
+from msnet.models.kernels import convolve_by_product
 from tests.toys import TOY_BACKBONE, wake
 
 VGG_CHANNELS = [3, 64, 128, 256, 512, 512, 4096, 4096]
@@ -82,3 +83,12 @@ def test_vgg_is_scored_at_pool3_pool4_and_fc7():
 def test_other_backbones_are_refused_by_name(backbone):
     with pytest.raises(msnet.MSNetError, match=backbone):
         msnet.create_model("msnet-b1", 3, backbone=backbone)
+
+
+def test_fc6_as_a_product_equals_the_convolution():
+    conv = torch.nn.Conv2d(5, 4, 7, padding=3)
+    x = torch.randn(2, 5, 3, 9, requires_grad=True)
+    ours, theirs = convolve_by_product(conv, x), conv(x)
+    torch.testing.assert_close(ours, theirs)
+    gradients = [torch.autograd.grad(y.square().sum(), [x, conv.weight]) for y in (ours, theirs)]
+    torch.testing.assert_close(*gradients)

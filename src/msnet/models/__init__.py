@@ -4,7 +4,7 @@ from typing import Any
 
 from msnet.errors import SettingsError
 from msnet.models.base import Context, Logits, SegmentationModel, first_convolution
-from msnet.models.cpu_kernels import use_cpu_kernels
+from msnet.models.kernels import use_cpu_kernels, use_cuda_kernels
 from msnet.models.links import PAPER_LINK, BackwardLink, LinkedNet, link_design, upsample, zero_conv
 from msnet.models.paper import PaperModel
 from msnet.models.practical import PracticalModel
@@ -42,6 +42,7 @@ __all__ = [
     "parse_spec",
     "upsample",
     "use_cpu_kernels",
+    "use_cuda_kernels",
     "zero_conv",
 ]
 

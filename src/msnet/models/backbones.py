@@ -128,6 +128,8 @@ def _layers(module: nn.Module, cuts: list[str], prefix: str = "") -> Iterator[tu
 
 @torch.no_grad()
 def _same_features(net: Any, blocks: list[Block], cuts: list[str]) -> bool:
+    if next(net.parameters()).is_meta:  # it is only being counted
+        return True
     expected: list[torch.Tensor] = []
     hooks = [
         net.get_submodule(cut).register_forward_hook(lambda _, __, out: expected.append(out.clone()))

@@ -104,7 +104,9 @@ Spec = PaperSpec | PracticalSpec
 DEFAULT_MODEL = "msnet-small"
 
 MODELS: dict[str, Spec] = {
-    "msnet-tiny": PracticalSpec(token=32),
+    "msnet-tiny": PracticalSpec(
+        token=32, master="mobilenetv3_large_100.ra_in1k", neck_width=96, fusion_width=48
+    ),
     "msnet-small": PracticalSpec(),
     "msnet-base": PracticalSpec(
         slave_weights="vit_base_patch14_dinov2.lvd142m",

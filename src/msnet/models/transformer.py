@@ -83,10 +83,17 @@ class _DINOv2(VisionTransformer):
 
     def _pos_embed(self, x: Tensor) -> Tensor:
         """Patches (B, rows, columns, width) -> tokens (B, 1 + rows * columns, width)."""
-        table = self.pos_embed[:, 1:].unflatten(1, (self.grid, self.grid)).permute(0, 3, 1, 2)
-        table = F.interpolate(table, x.shape[1:3], mode="bicubic").permute(0, 2, 3, 1)
+        table = self.pos_embed[0, 1:].unflatten(0, (self.grid, self.grid))
+        # As two products, since a GPU's bicubic kernel takes milliseconds over so many channels.
+        table = torch.einsum("ry,yxc->rxc", self._bicubic(x.shape[1]), table)
+        table = torch.einsum("sx,rxc->rsc", self._bicubic(x.shape[2]), table).to(self.pos_embed.dtype)
         first = (self.cls_token + self.pos_embed[:, :1]).expand(x.shape[0], -1, -1)
         return torch.cat([first, (x + table).flatten(1, 2)], dim=1)
+
+    def _bicubic(self, length: int) -> Tensor:
+        """The (length, grid) matrix that resizes one axis of the position table."""
+        identity = torch.eye(self.grid, device=self.pos_embed.device)[None, None]
+        return F.interpolate(identity, (length, self.grid), mode="bicubic")[0, 0].to(self.pos_embed.dtype)
 
 
 def _named_transformer(name: str) -> Any:

@@ -1,5 +1,8 @@
 """A step as one CUDA graph. Launching its thousand kernels one by one takes longer than running them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 
@@ -15,7 +18,7 @@ class GraphedLearner(Learner):
     _graph: torch.cuda.CUDAGraph | None = None
 
     def learn(self, batch: Batch) -> Tensor:
-        with torch.cuda.device(self.device):
+        with torch.cuda.device(self.device), _searching_for_kernels():
             if self._plain_steps < _PLAIN_STEPS:
                 return self._learn_plainly(batch)
             if self._graph is None:
@@ -52,3 +55,14 @@ class GraphedLearner(Learner):
         with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
             self._losses = super().learn(batch)
         return graph
+
+
+@contextmanager
+def _searching_for_kernels() -> Iterator[None]:
+    """Have cuDNN time its kernels once, which pays since every step has the same shapes."""
+    before = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before

@@ -18,7 +18,7 @@ from msnet import distributed, hardware
 from msnet.data import Sample
 from msnet.errors import RunError
 from msnet.inference import Segmenter
-from msnet.models import PAPER_LINK, SegmentationModel
+from msnet.models import PAPER_LINK, SegmentationModel, use_cuda_kernels
 from msnet.settings import Settings
 from msnet.store import RunConfig
 from msnet.training.graphed_learner import GraphedLearner
@@ -94,6 +94,8 @@ class Trainer:
 
         for parameter in model.parameter_groups()["slave"]:
             parameter.requires_grad_(recipe.slave_rate > 0)
+        if self.device.type == "cuda":
+            use_cuda_kernels(model)
         objective = Objective(model, recipe, torch.from_numpy(views.shares).float(), self._hooks.loss)
         objective.to(self.device, memory_format=hardware.memory_format(self.device))  # type: ignore[call-overload]
         micro_batch = (

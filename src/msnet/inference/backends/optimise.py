@@ -10,7 +10,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from msnet import hardware
 from msnet.inference.backends.packing import pack_convolutions
-from msnet.models import SegmentationModel, use_cpu_kernels
+from msnet.models import SegmentationModel, use_cpu_kernels, use_cuda_kernels
 
 
 def fold_batchnorm(model: SegmentationModel, *, in_place: bool = False) -> SegmentationModel:
@@ -45,6 +45,8 @@ def tuned(
     for module in model.modules():
         if isinstance(module, nn.Conv2d | nn.Linear):
             module.to(dtype)
+    if device.type == "cuda":
+        use_cuda_kernels(model)
     if device.type == "cpu":
         use_cpu_kernels(model)
         pack_convolutions(model, dtype)

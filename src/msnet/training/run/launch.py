@@ -120,6 +120,11 @@ def _begin(
     found = survey(splits.train, classes)
     model, config = starting_point(settings, request.init, splits.train, classes, found, on_cpu=on_cpu)
 
+    longest = max(max(sample.height, sample.width) for sample in splits.train + splits.val)
+    config = dataclasses.replace(
+        config, preprocessing=dataclasses.replace(config.preprocessing, longest=longest)
+    )
+
     kind = RECIPES[config.architecture.recipe]
     if not request.init:
         kind.initialise(model, class_pixels(splits.train, classes))

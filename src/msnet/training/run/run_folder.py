@@ -26,7 +26,16 @@ REPORT = "report.html"
 SCRATCH = ".scratch"
 _LOCK = ".lock"
 _LOCK_WAIT = 2.0  # seconds, for a run that was just killed to let go
-_RUN_FILES = (store.WEIGHTS, store.CONFIG, CHECKPOINT, REPORT, store.LOG, store.SPLITS, "crf-tuning.jsonl", SOURCE)
+_RUN_FILES = (
+    store.WEIGHTS,
+    store.CONFIG,
+    CHECKPOINT,
+    REPORT,
+    store.LOG,
+    store.SPLITS,
+    "crf-tuning.jsonl",
+    SOURCE,
+)
 
 
 @contextmanager

@@ -53,22 +53,15 @@ class Batches:
     def batch(self, step: int) -> Batch:
         for later in range(step, step + STEPS_AHEAD):
             self.views.load_ahead(self.view_numbers(later))
-        views = [self.views.view(number) for number in self.view_numbers(step)]
+        views = self.views.make(self.view_numbers(step))
         rng = np.random.default_rng([self.recipe.seed, _DROPOUT, step])
         draws = rng.random((self.recipe.batch_size, self.dropout_channels))
         return Batch(
-            self.stacked([view.pixels for view in views]),
-            torch.stack([view.labels for view in views]).long(),
-            dropout=self.dropout(draws[self.slots]),
+            views.pixels.to(self.dtype), views.labels.long(), dropout=self.dropout(draws[self.slots])
         )
 
     def view_numbers(self, step: int) -> list[int]:
         return [step * self.recipe.batch_size + slot for slot in self.slots]
-
-    def stacked(self, maps: list[Tensor]) -> Tensor:
-        """Several (channels, H, W) as one batch, channels-last."""
-        batch = torch.stack([each.permute(1, 2, 0) for each in maps])
-        return batch.permute(0, 3, 1, 2).to(self.dtype)
 
     def dropout(self, draws: NDArray[np.float64]) -> Tensor | None:
         """The factor for each crop and channel, from draws in 0..1."""

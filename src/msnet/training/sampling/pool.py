@@ -81,9 +81,9 @@ class PooledBatches(Batches):
             draws.append(rng.random(self.dropout_channels))
         pixels, labels, *context = map(list, zip(*crops, strict=True))
         return Batch(
-            self.stacked(pixels),
+            self._stacked(pixels),
             torch.stack(labels).long(),
-            [self.stacked(maps) for maps in context],
+            [self._stacked(maps) for maps in context],
             self.dropout(np.stack(draws)),
         )
 
@@ -93,6 +93,11 @@ class PooledBatches(Batches):
         # Leaning to the newer views evens out the use that the older ones have already had.
         places = (draws ** (2 / 3) * len(live)).astype(int)
         return [live[places[slot]] * batch_size + slot for slot in self.slots]
+
+    def _stacked(self, maps: list[Tensor]) -> Tensor:
+        """Several (channels, H, W) as one batch, channels-last."""
+        batch = torch.stack([each.permute(1, 2, 0) for each in maps])
+        return batch.permute(0, 3, 1, 2).to(self.dtype)
 
     def _live(self, step: int) -> range:
         """The places of a slot's queue that are in the pool."""
@@ -106,10 +111,11 @@ class PooledBatches(Batches):
                 (self._scratch / f"context-{number}.safetensors").unlink(missing_ok=True)
 
     def _pooled(self, number: int) -> _Pooled:
-        view = self.views.view(number)
-        anchors = find_anchors(view.labels.numpy(), view.rng) if self.recipe.rare_share else None
-        pixels = to_device(view.pixels, self.device)
-        return _Pooled(pixels, to_device(view.labels, self.device), self._look(number, pixels), anchors)
+        view = self.views.make([number])
+        labels = view.labels[0].numpy()
+        anchors = find_anchors(labels, view.generators[0]) if self.recipe.rare_share else None
+        pixels = to_device(view.pixels[0].permute(1, 2, 0).numpy(), self.device).permute(2, 0, 1)
+        return _Pooled(pixels, to_device(labels, self.device), self._look(number, pixels), anchors)
 
     @torch.no_grad()
     def _look(self, number: int, pixels: Tensor) -> Context:

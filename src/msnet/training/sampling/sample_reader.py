@@ -41,7 +41,7 @@ class SampleReader:
         if whole is None:
             return self._decode(sample, window)
         pixels, labels = whole
-        return np.array(pixels[window.slices]), np.array(labels[window.slices])
+        return pixels[window.slices], labels[window.slices]
 
     def anchors(self, sample: Sample) -> Anchors:
         """`find_anchors` of the whole sample, scanned in windows."""

@@ -27,15 +27,16 @@ from msnet.training.sampling.placement import place
 from msnet.training.sampling.sample_reader import SampleReader
 
 _VIEW = 2  # the stream of random numbers
+_PADDING = IGNORE - 1
 _FLIP_AXES: dict[str, list[int]] = {"none": [], "horizontal": [3], "all": [2, 3]}
 
 Transform = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
-class View(NamedTuple):
-    pixels: Tensor  # (channels, H, W) float16, standardised
-    labels: Tensor  # (H, W) int16
-    rng: np.random.Generator  # the view's own, to draw more from
+class ViewBatch(NamedTuple):
+    pixels: Tensor  # (B, channels, H, W) float16, standardised
+    labels: Tensor  # (B, H, W) int16
+    generators: list[np.random.Generator]  # each view's own, to draw more from
 
 
 class _Cutout(NamedTuple):
@@ -86,24 +87,30 @@ class Views:
             if number not in self._loading and not self._reader.holds(sample):
                 self._loading[number] = self._loaders.submit(self._cut, sample, number)
 
-    def view(self, number: int) -> View:
-        if number in self._loading:
-            cutout = self._loading.pop(number).result()
-        else:
-            cutout = self._cut(self._order[number], number)
-        image, labels = self._augment(cutout)
-        if self._transform:
-            image, labels = self._apply_transform(self._transform, image, labels, number)
-        image = self._normaliser.standardise(image)
+    def make(self, numbers: Sequence[int]) -> ViewBatch:
+        """These views, padded at the bottom and right to one size that holds a crop."""
+        images, masks, generators = [], [], []
+        for number in numbers:
+            if number in self._loading:
+                cutout = self._loading.pop(number).result()
+            else:
+                cutout = self._cut(self._order[number], number)
+            image, mask = self._scaled_and_flipped(cutout)
+            if self._transform:
+                image, mask = self._transformed(self._transform, image, mask, number)
+            images.append(image)
+            masks.append(mask)
+            generators.append(cutout.rng)
 
-        padding = []
-        for side, least in zip(image.shape[2:], self.recipe.crop_shape, strict=True):
-            padding.append(max(least, math.ceil(side / self._multiple) * self._multiple) - side)
-        below, beside = padding
-        if below or beside:
-            image = F.pad(image, (0, beside, 0, below))
-            labels = F.pad(labels, (0, beside, 0, below), value=IGNORE)
-        return View(image[0].half(), labels[0, 0].short(), cutout.rng)
+        # The rest is done for all at once: on a GPU an operation costs more to launch than to run.
+        pixels, labels = self._padded(images, masks)
+        inside = (labels != _PADDING)[:, None]
+        if self.recipe.colour_jitter:
+            amount = self.recipe.colour_jitter
+            factors = np.float32([1 + rng.uniform(-amount, amount, 3) for rng in generators])
+            pixels = _jitter_colours(pixels, inside, to_device(factors, self._device))
+        pixels = self._normaliser.standardise(pixels).mul_(inside)
+        return ViewBatch(pixels.half(), labels.clamp_(min=IGNORE), generators)
 
     def _cut(self, sample: Sample, number: int) -> _Cutout:
         recipe = self.recipe
@@ -121,7 +128,7 @@ class Views:
         size = min(tallest, max(1, round(height * scale))), min(widest, max(1, round(width * scale)))
         return _Cutout(pixels, labels, size, turned, rng)
 
-    def _augment(self, cutout: _Cutout) -> tuple[Tensor, Tensor]:
+    def _scaled_and_flipped(self, cutout: _Cutout) -> tuple[Tensor, Tensor]:
         """The image (1, bands, H, W) in 0..1, and its labels (1, 1, H, W) as floats."""
         image = self._normaliser.to_unit_range(to_device(cutout.pixels[None], self._device))
         image = resize(image, cutout.size)
@@ -132,11 +139,21 @@ class Views:
             image, labels = image.flip(axes), labels.flip(axes)
         if cutout.turned:
             image, labels = image.mT, labels.mT
-        if self.recipe.colour_jitter:
-            image = _jitter_colours(image, self.recipe.colour_jitter, cutout.rng)
         return image, labels
 
-    def _apply_transform(
+    def _padded(self, images: list[Tensor], masks: list[Tensor]) -> tuple[Tensor, Tensor]:
+        sides = np.max([self.recipe.crop_shape, *(image.shape[2:] for image in images)], axis=0)
+        height, width = (math.ceil(side / self._multiple) * self._multiple for side in sides)
+        shape = (len(images), height, width)
+        pixels = images[0].new_zeros(*shape, images[0].shape[1]).permute(0, 3, 1, 2)
+        labels = torch.full(shape, _PADDING, dtype=torch.int16, device=self._device)
+        for slot, (image, mask) in enumerate(zip(images, masks, strict=True)):
+            rows, columns = image.shape[2:]
+            pixels[slot, :, :rows, :columns] = image
+            labels[slot, :rows, :columns] = mask
+        return pixels, labels
+
+    def _transformed(
         self, transform: Transform, image: Tensor, labels: Tensor, number: int
     ) -> tuple[Tensor, Tensor]:
         from torchvision import tv_tensors
@@ -153,17 +170,20 @@ class Views:
         return image[None, :, :tallest, :widest], labels[None, None, :tallest, :widest]
 
 
-def to_device(array: NDArray[Any] | Tensor, device: torch.device) -> Tensor:
+def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
     """Copy without waiting for the work that a GPU has queued, as a copy from ordinary memory would."""
-    tensor = torch.as_tensor(array)
-    if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+    if device.type != "cuda":
+        return torch.from_numpy(np.array(array)).to(device)
+    pinned = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), pin_memory=True)
+    pinned.numpy()[...] = array
+    return pinned.to(device, non_blocking=True)
 
 
-def _jitter_colours(image: Tensor, amount: float, rng: np.random.Generator) -> Tensor:
-    """Change brightness and contrast of (1, bands, H, W) in 0..1, and saturation where there are three bands."""
-    brightness, contrast, saturation = (1 + rng.uniform(-amount, amount, 3)).tolist()
-    if image.shape[1] == 3:
-        image = torch.lerp(image.mean(1, keepdim=True), image, saturation)
-    return torch.lerp(image.mean(), image, contrast).mul_(brightness).clamp_(0, 1)
+def _jitter_colours(images: Tensor, inside: Tensor, factors: Tensor) -> Tensor:
+    """Change (B, bands, H, W) in 0..1 by (B, 3) factors: brightness, contrast, and with three bands saturation."""
+    brightness, contrast, saturation = factors.T[:, :, None, None, None]
+    grey = images.mean(1, keepdim=True)
+    if images.shape[1] == 3:
+        images = torch.lerp(grey, images, saturation)
+    mean = grey.sum((2, 3), keepdim=True) / inside.sum((2, 3), keepdim=True)
+    return torch.lerp(mean, images, contrast).mul_(brightness).clamp_(0, 1)

@@ -1,4 +1,4 @@
-"""The two operations of a transformer that a CPU runs faster than torch's own way."""
+"""The few operations that run faster in another form than torch's own."""
 
 import torch
 from timm.layers import Attention
@@ -32,6 +32,32 @@ class _Attention(Attention):
             weights = (q[:, heads] * self.scale @ k[:, heads].mT).softmax(dim=-1)
             outputs.append((weights @ v[:, heads]).transpose(1, 2))
         return self.proj(torch.cat(outputs, dim=2).flatten(2))
+
+
+class _WideConv(nn.Conv2d):
+    """VGG's fc6 as one matrix product. cuDNN runs a 7x7 kernel of that depth without the tensor cores."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not x.is_cuda:
+            return super().forward(x)
+        return convolve_by_product(self, x)
+
+
+def convolve_by_product(conv: nn.Conv2d, x: Tensor) -> Tensor:
+    """What `conv`, which is square and keeps the size, makes of `x`."""
+    side = conv.kernel_size[0]
+    padded = F.pad(x, (side // 2,) * 4).permute(0, 2, 3, 1)
+    windows = padded.unfold(1, side, 1).unfold(2, side, 1).permute(0, 1, 2, 4, 5, 3)
+    weights = conv.weight.permute(0, 2, 3, 1).flatten(1)
+    return F.linear(windows.flatten(3), weights, conv.bias).permute(0, 3, 1, 2)
+
+
+def use_cuda_kernels(model: nn.Module) -> None:
+    for module in model.modules():
+        if type(module) is nn.Conv2d and module.weight.shape[1] >= 256:
+            geometry = module.kernel_size, module.stride, module.padding, module.dilation
+            if geometry == ((7, 7), (1, 1), (3, 3), (1, 1)) and module.groups == 1:
+                module.__class__ = _WideConv
 
 
 def use_cpu_kernels(model: nn.Module) -> None:
