@@ -41,7 +41,7 @@ def test_modules_that_share_names_keep_their_own(tmp_path, monkeypatch):
     (tmp_path / "room").mkdir()
     for name, source in sources.items():
         (tmp_path / name).write_text(source, encoding="utf-8")
-    monkeypatch.setattr("msnet.__file__", str(tmp_path / "__init__.py"))
+    monkeypatch.setattr(bundling, "_PACKAGE", tmp_path)
     text, names = bundling.bundle("msnet.entry", {}), {}
     exec(text, names)
     assert names["result"] == (1, 2, "é7 7", "é3 7", 8)

@@ -32,8 +32,8 @@ def run_alone(folder, *arguments, without=("rasterio",)):
     return done.stdout.decode(errors="replace")
 
 
-def predicted(toy, image):
-    return msnet.load(toy.run, precision="fp32").predict(image).labels
+def predicted(toy, image, scaling=None):
+    return msnet.load(toy.run, precision="fp32", scaling=scaling).predict(image).labels
 
 
 def save_turned(pixels, path):
@@ -57,14 +57,27 @@ def test_tiled_labels_equal_predict(size, tiled, blobs, monkeypatch):
 def test_a_huge_fitted_image_is_never_run_at_its_own_size(kind, request, blobs, monkeypatch):
     toy = request.getfixturevalue(kind)
     monkeypatch.setattr(onnx_backend, "_VALUES_AT_ONCE", 100_000)
-    image, model = blobs(toy.config, 40, 60).repeat(7, 0).repeat(7, 1), Runner(toy.file)
+    image, model = blobs(toy.config, 40, 60).repeat(7, 0).repeat(7, 1), Runner(toy.file, scaling="fit")
     shapes, run = [], model.session.run
     monkeypatch.setattr(
         model.session, "run", lambda names, x: shapes.append(x["image"].shape) or run(names, x)
     )
-    assert np.mean(model.predict(image) == predicted(toy, image)) >= 0.995
+    assert np.mean(model.predict(image) == predicted(toy, image, "fit")) >= 0.995
     assert shapes[-1][2] == toy.config.preprocessing.size  # any before it are the trial of both scales
     assert max(shape[2] for shape in shapes) < 1.5 * toy.config.preprocessing.size
+
+
+@pytest.mark.parametrize(
+    ("kind", "scaling", "size"),
+    [("fitted", "tile", (150, 200)), ("fitted", "tile", (30, 40)), ("tiled", "fit", (120, 160))],
+)
+def test_scaling_overrides_the_files_rule_as_in_predict(kind, scaling, size, request, blobs):
+    toy = request.getfixturevalue(kind)
+    image = blobs(toy.config, *size)
+    labels = Runner(toy.file, scaling=scaling).predict(image)
+    same = np.mean(labels == predicted(toy, image, scaling))
+    assert same > np.mean(labels == predicted(toy, image, toy.config.preprocessing.scaling))
+    assert same > (0.999 if size == (150, 200) else 0.85)  # the others are padded or resized twice
 
 
 def test_grey_and_colour_convert_as_in_predict(fitted, paper, blobs):

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import msnet
+_PACKAGE = Path(__file__).parents[1]
 
 
 class Origin(NamedTuple):
@@ -165,12 +165,12 @@ class _Bundle:
 
 
 def _is_ours(module: str) -> bool:
-    return module.partition(".")[0] == msnet.__name__
+    return module.partition(".")[0] == "msnet"
 
 
 def _source_file(module: str) -> Path:
     """Found by its path, since importing it might load torch."""
-    path = Path(msnet.__file__).parent.joinpath(*module.split(".")[1:])
+    path = _PACKAGE.joinpath(*module.split(".")[1:])
     return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
 
 

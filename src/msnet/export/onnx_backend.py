@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -34,27 +35,40 @@ class OnnxBackend(Backend):
         self._session, self._preprocessing, self._classes = session, preprocessing, classes
 
     def run(self, tiles: Sequence[NDArray[Any]], size: tuple[int, int], *, slave: bool) -> TileBatch:
-        batch = np.stack([self._file_input(tile, size) for tile in tiles])
-        (probabilities,) = self._session.run(["probabilities"], {"image": batch})
-        # These differ from the logits by a constant at each pixel and by the temperature, so they blend alike.
-        # With the best at 0, half precision keeps close calls apart.
-        probabilities /= probabilities.max(axis=1, keepdims=True)
-        np.log(probabilities.clip(min=np.finfo(np.float32).tiny, out=probabilities), out=probabilities)
-        scores = probabilities.transpose(0, 2, 3, 1).astype(np.float16, order="C")
-        return TileBatch(scores, None, scores.shape[1:3], scores.shape[1:3])
-
-    def _file_input(self, pixels: NDArray[Any], size: tuple[int, int]) -> NDArray[Any]:
         settings = self._preprocessing
-        too_large = pixels.shape[0] * pixels.shape[1] * self._classes > _VALUES_AT_ONCE
-        if settings.scaling == "fit" and too_large and max(pixels.shape[:2]) > settings.size:
-            pixels = resize_pixels(pixels, size, settings)
-        return as_type(pixels, settings.dtype)
+        batch = np.stack([as_type(self._resized(tile, size), settings.dtype) for tile in tiles])
+        _, height, width, _ = batch.shape
+        if settings.scaling == "fit" and max(size) < settings.size:  # a short tile, which it would enlarge
+            length = round(max(height, width) * settings.size / max(size))
+            padding = [(0, 0)] * 4
+            padding[1 if height > width else 2] = (0, length - max(height, width))
+            batch = np.pad(batch, padding, mode="reflect")
+        (probabilities,) = self._session.run(["probabilities"], {"image": batch})
+
+        # Their logarithms are the logits over the temperature, less a constant at each pixel: they blend alike.
+        odds = probabilities[:, :, :height, :width]
+        odds /= odds.max(axis=1, keepdims=True)  # with the best score at 0, float16 keeps close calls apart
+        odds.clip(min=np.finfo(np.float32).tiny, out=odds)
+        scores = np.log(odds, out=odds).transpose(0, 2, 3, 1).astype(np.float16, order="C")
+        return TileBatch(scores, None, (height, width), (height, width))
+
+    def _resized(self, pixels: NDArray[Any], size: tuple[int, int]) -> NDArray[Any]:
+        """Resized only where the file's own rule would not bring it to `size`, or would take too much memory."""
+        settings = self._preprocessing
+        height, width, _ = pixels.shape
+        if settings.scaling == "tile" and settings.working_size(height, width) != size:
+            factor = settings.span / settings.size
+            return resize_pixels(pixels, (math.ceil(size[0] * factor), math.ceil(size[1] * factor)), settings)
+        too_large = height * width * self._classes > _VALUES_AT_ONCE
+        if settings.scaling == "fit" and too_large and max(height, width) > settings.size:
+            return resize_pixels(pixels, size, settings)
+        return pixels
 
 
 class OnnxPredictor(Predictor):
     """A file from `msnet export`. `options` go to onnxruntime's InferenceSession."""
 
-    def __init__(self, path: Path, **options: Any) -> None:
+    def __init__(self, path: Path, *, scaling: Scaling | None = None, **options: Any) -> None:
         self.path = path
         try:
             self.session = onnxruntime.InferenceSession(str(path), **options)
@@ -67,7 +81,8 @@ class OnnxPredictor(Predictor):
             preprocessing = Preprocessing(**self.metadata["preprocessing"])
         except (KeyError, TypeError, ValueError):
             raise DataError(f"{path} was not written by `msnet export`, or by a newer one.") from None
-        scaling: Scaling | None = preprocessing.scaling if self.metadata.get("scaling_chosen") else None
+        if scaling is None and self.metadata.get("scaling_chosen"):
+            scaling = preprocessing.scaling
         backend = OnnxBackend(self.session, preprocessing, len(classes))
         rgb_bands = self.metadata.get("rgb_bands", (0, 1, 2))
         super().__init__(backend, classes, preprocessing, rgb_bands=rgb_bands, scaling=scaling)

@@ -23,6 +23,7 @@ from msnet.export.onnx_backend import OnnxPredictor
 from msnet.images import IMAGE_SUFFIXES, MAX_PIXELS, TIFF_SUFFIXES, ImageLike, as_picture, image_info
 from msnet.inference.files import Extras, Job, plan_jobs, predict_files, summaries
 from msnet.inference.saving import values_and_nodata
+from msnet.preprocessing import Scaling
 from msnet.terminal import forgiving_output, printable, show
 
 
@@ -33,8 +34,8 @@ class Runner:
     takes many images.
     """
 
-    def __init__(self, path: str | Path, **options: Any) -> None:
-        self.predictor = OnnxPredictor(Path(path), **options)
+    def __init__(self, path: str | Path, *, scaling: Scaling | None = None, **options: Any) -> None:
+        self.predictor = OnnxPredictor(Path(path), scaling=scaling, **options)
         self.session = self.predictor.session
         self.classes = self.predictor.metadata["classes"]
 
@@ -55,6 +56,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--overlay", action="store_true", help="also write the image, tinted by class")
     parser.add_argument("--confidence", action="store_true", help="also write each label's probability")
     parser.add_argument("--areas", type=Path, metavar="FILE.csv", help="also write pixels per class")
+    parser.add_argument(
+        "--scaling", choices=("fit", "tile"), help="shrink large images whole, or cut them up"
+    )
     parser.add_argument("--overwrite", action="store_true", help="also replace files that are yours")
     given = parser.parse_args(arguments)
     try:
@@ -72,7 +76,7 @@ def _segment(given: argparse.Namespace) -> None:
         jobs, folder = [_named_job(given.images, given.out)], given.out.parent
     else:
         jobs, folder = plan_jobs(given.images, given.out), given.out
-    predictor = Runner(given.model).predictor
+    predictor = Runner(given.model, scaling=given.scaling).predictor
     outcome = predict_files(
         predictor,
         jobs,

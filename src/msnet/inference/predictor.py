@@ -3,7 +3,7 @@
 import functools
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -132,7 +132,9 @@ class Predictor:
         opened = InputImage(ImagePart(image, window), self.preprocessing, self.rgb_bands)
         yield from self._pieces(opened, self.plan(opened, chosen), chosen)
 
-    def stream_many(self, images: Iterable[ImageLike | ImagePart], **options: Any) -> Iterator[ImageResult]:
+    def stream_many(
+        self, images: Iterable[ImageLike | ImagePart], **options: Any
+    ) -> Generator[ImageResult, None, None]:
         """`stream` for each of `images`, in order. A bad image does not stop the rest.
 
         Files are decoded ahead in threads, and small images share batches.

@@ -34,7 +34,7 @@ class _Kind(NamedTuple):
 
 def find_masks(root: Path, pictures: Sequence[Path]) -> set[Path]:
     """Those of the `pictures` under `root` that are the labels of others."""
-    masks = set()
+    masks: set[Path] = set()
     for kind, pairs in _namesakes(root, pictures).items():
         samples = pairs[:: -(-len(pairs) // _SAMPLES)]
         if kind.called_masks:

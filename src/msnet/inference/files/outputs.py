@@ -59,7 +59,7 @@ class ImageWriter:
             for path in self._extras.paths(job):
                 facts[path] = {"key": key}
                 scratch[path] = stack.enter_context(out.writing(path, job.image, facts[path]))
-            put = {
+            put: dict[Path, images.Put] = {
                 job.mask: stack.enter_context(mask_writer(scratch[job.mask], job.image, info, self._classes))
             }
             for path, bands in ((job.overlay, 3), (job.confidence, 1)):
