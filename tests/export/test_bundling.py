@@ -1,5 +1,6 @@
 import ast
 import builtins
+import importlib.util
 import symtable
 import sys
 
@@ -46,3 +47,10 @@ def test_modules_that_share_names_keep_their_own(tmp_path, monkeypatch):
     exec(text, names)
     assert names["result"] == (1, 2, "é7 7", "é3 7", 8)
     assert "torch" not in text
+
+
+def test_the_runner_loads_from_its_path_alone(tmp_path):
+    spec = importlib.util.spec_from_file_location("copied_runner", write_runner(tmp_path))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    assert callable(module.Runner)

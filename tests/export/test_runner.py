@@ -24,9 +24,9 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
-def run_alone(folder, *arguments, without=("rasterio",)):
+def run_alone(folder, *arguments, without=("rasterio", "scipy", "shapely", "av", "cv2")):
     """Run a script where torch and this project cannot be imported."""
-    code = ALONE.format(["torch", "msnet", "onnx", "scipy", "rich", "pydantic", "numba", *without])
+    code = ALONE.format(["torch", "msnet", "onnx", "rich", "pydantic", "numba", *without])
     done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], cwd=folder, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout.decode(errors="replace")
@@ -99,8 +99,9 @@ def test_copied_runner_writes_predicts_mask_without_torch(name, fitted, blobs, t
 
 
 def test_copied_runner_does_a_data_folder_as_predict_does(fitted, tmp_path):
-    options = "--confidence", "--overlay", "--areas"
-    run_alone(tmp_path, write_runner(tmp_path), fitted.file, fitted.data, "ours", *options, "ours/areas.csv")
+    options = "--confidence", "--overlay", "--polygons", "--min-area", 20, "--areas"
+    script = write_runner(tmp_path), fitted.file, fitted.data, "ours", "--objects", "ours.csv"
+    run_alone(tmp_path, *script, *options, "ours/areas.csv", without=("rasterio", "skimage", "pyproj"))
     ours, theirs = tmp_path / "ours", tmp_path / "theirs"
     arguments = (
         fitted.run,
@@ -112,9 +113,13 @@ def test_copied_runner_does_a_data_folder_as_predict_does(fitted, tmp_path):
         *options,
         theirs / "areas.csv",
     )
-    main(["predict", *map(str, arguments)])
-    names = [{path.relative_to(root) for path in root.rglob("*.*")} for root in (ours, theirs)]
-    assert names[0] == names[1] and len(names[0]) == 3 * 10 + 2
+    main(["predict", *map(str, arguments), "--objects", str(tmp_path / "theirs.csv")])
+    rows = [(tmp_path / name).read_text("utf-8-sig").splitlines() for name in ("ours.csv", "theirs.csv")]
+    assert len(rows[0]) > 10 and [row.split(",")[:4] for row in rows[0]] == [
+        row.split(",")[:4] for row in rows[1]
+    ]
+    names = [{path.relative_to(root) for path in root.rglob("[!.]*.*")} for root in (ours, theirs)]
+    assert names[0] == names[1] and len(names[0]) == 5 * 10 + 1
     for name in names[0]:
         if name.suffix == ".png":
             first, second = (np.array(Image.open(root / name), int) for root in (ours, theirs))

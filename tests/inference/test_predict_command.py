@@ -80,7 +80,7 @@ def test_writes_masks_overlays_confidence_and_areas(run, tmp_path, capsys):
         *("deep/b.png", "deep/b_confidence.png", "deep/b_overlay.jpg"),
     ]
     header, *rows = csv.reader((tmp_path / "areas.csv").read_text("utf-8-sig").splitlines())
-    assert header[2:] == ["'=1+1", "road", "sky"]
+    assert header[2:5] == ["'=1+1", "road", "sky"]
     for row, stem in zip(rows, ["a.1", "deep/b"], strict=True):
         expected, mask = msnet.load(run).predict(row[0]), Image.open(f"out/{stem}.png")
         assert np.array_equal(mask, expected.labels)
@@ -89,7 +89,7 @@ def test_writes_masks_overlays_confidence_and_areas(run, tmp_path, capsys):
             np.abs(np.array(Image.open(f"out/{stem}_confidence.png")) - expected.confidence * 255).max()
             < 0.51
         )
-        assert list(map(int, row[2:])) == [(expected.labels == value).sum() for value in CLASSES.values]
+        assert list(map(int, row[2:5])) == [(expected.labels == value).sum() for value in CLASSES.values]
         assert float(row[1]) == pytest.approx(expected.confidence.mean(), abs=1e-4)
     assert capsys.readouterr().out.endswith(f"  {min(rows, key=lambda row: row[1])[0]}\n")
     assert predict(run, "in", "--out", "sampled", "--areas", "sampled.csv") == 0
@@ -101,7 +101,7 @@ def test_no_two_outputs_share_a_name(tmp_path):
     names = ["a.jpg", "a.png", "a.jpg.bmp", "b.jpg", "B.bmp", "c.jpg", "c_confidence.jpg", "d.tif", "d.jpg"]
     save(tmp_path, *(f"in/{name}" for name in names), "monday/1.jpg", "tuesday/1.jpg")
     jobs = plan_jobs([tmp_path / "in", tmp_path / "in/a.jpg"], tmp_path / "out")
-    assert len({str(path).lower() for job in jobs for path in job[1:]}) == 3 * len(jobs) == 3 * len(names)
+    assert len({str(path).lower() for job in jobs for path in job.outputs}) == 6 * len(jobs) == 6 * len(names)
     masks = {job.image.name: job.mask.name for job in jobs}
     assert [masks[name] for name in ("a.png", "c.jpg", "d.tif", "d.jpg")] == [
         "a.png.png",

@@ -10,16 +10,28 @@ from msnet.cli.options import Switch
 from msnet.errors import SettingsError
 from msnet.terminal import show
 
+_MEASURING = Parameter(group="Objects and polygons", negative=())
+
 
 def predict(
     run: str,
     /,
-    *images: Path,
+    *images: str,
     out: Path,
     overlay: Switch = False,
     confidence: Switch = False,
     crf: Switch = False,
     areas: Path | None = None,
+    objects: Annotated[Path | None, _MEASURING] = None,
+    polygons: Annotated[Switch, _MEASURING] = False,
+    pixel_size: Annotated[str | None, _MEASURING] = None,
+    min_area: Annotated[str, _MEASURING] = "0",
+    split_touching: Annotated[Switch, _MEASURING] = False,
+    together: Annotated[tuple[str, ...], _MEASURING] = (),
+    background: Annotated[str | None, _MEASURING] = None,
+    simplify: Annotated[float, _MEASURING] = 0,
+    polygon_format: Annotated[Literal["geojson", "gpkg"] | None, _MEASURING] = None,
+    key_every: int | None = None,
     least_certain: int = 0,
     flip: Switch = False,
     scales: Annotated[tuple[float, ...], Parameter(consume_multiple=True)] = (1.0,),
@@ -30,16 +42,18 @@ def predict(
     precision: Literal["auto", "fp32", "bf16"] = "auto",
     overwrite: Switch = False,
 ) -> None:
-    """Write a mask for each image. Run it again to go on after an interruption.
+    """Write a mask for each image or frame. Run it again to go on after an interruption.
 
     Parameters
     ----------
     run
         A run folder, or a Hugging Face repository id.
     images
-        Image files, or folders of them. A data folder's masks are left out.
+        Image or video files, folders of them, a camera's number or a stream's address.
+        A data folder's masks are left out.
     out
-        The folder for the masks: NAME.png, or NAME.tif for a TIFF. Subfolders are kept.
+        The folder for the masks: NAME.png, or NAME.tif for a TIFF, or NAME/000000.png and so on for a video.
+        Subfolders are kept.
     overlay
         Also write NAME_overlay, the image tinted by class.
     confidence
@@ -47,7 +61,27 @@ def predict(
     crf
         Refine with the dense CRF, using the run's tuned settings or else the published ones.
     areas
-        Also write a .csv file with each image's pixels per class.
+        Also write a .csv file with each image's pixels, share, area and number of objects for each class.
+    objects
+        Also write a .csv file with a row for each object: its class, size, shape, place and brightness.
+    polygons
+        Also write NAME.geojson: in longitude and latitude for a map, and otherwise in pixels, for QuPath.
+    pixel_size
+        Such as 0.25um, or 0.25x0.5um for width and height. The default is the file's own calibration.
+    min_area
+        Remove specks and fill holes smaller than this, in the masks too: pixels, or an area such as 4m2.
+    split_touching
+        Part round objects that touch.
+    together
+        Measure classes as one object with parts, such as cell+nucleus. May be repeated.
+    background
+        The class that gets no objects, or none. The default is worked out from the labels.
+    simplify
+        Simplify the polygons by about this many pixels, with no gaps between neighbours.
+    polygon_format
+        gpkg writes the polygons as a GeoPackage, in the image's own CRS.
+    key_every
+        In a video, run the Slave on every Nth frame. By default the motion decides.
     least_certain
         List this many images that the model is least sure of, which are the ones to label next.
     flip
@@ -71,13 +105,20 @@ def predict(
         raise SettingsError("Give the images after the run: msnet predict RUN IMAGE_OR_FOLDER... --out DIR")
     if least_certain < 0:
         raise SettingsError("--least-certain takes a number of images, such as 10.")
-    _require_ending("--areas", areas, ".csv")
-    _require_ending("--voc-archive", voc_archive, ".tgz", ".tar.gz")
+    if voc_archive and not voc_archive.name.lower().endswith((".tgz", ".tar.gz")):
+        raise SettingsError(f"--voc-archive takes the name of a .tgz file to write, not {voc_archive}.")
+    if key_every is not None and key_every < 1:
+        raise SettingsError(f"--key-every is a number of frames, from 1 up, and not {key_every}.")
 
-    from msnet.inference.files import Extras, plan_jobs, predict_files, summaries
+    from msnet.inference.files import Extras, plan_jobs, predict_files, summaries, tables
     from msnet.inference.planning import Options
+    from msnet.measure import MeasureOptions
 
     options = Options(crf=crf, flip=flip, scales=scales)
+    measure = MeasureOptions(pixel_size, min_area, split_touching, together, background, simplify)
+    polygon_format = polygon_format or ("geojson" if polygons or simplify else None)
+    extras = Extras(overlay, confidence, polygon_format, bool(objects), bool(areas), measure)
+    files = tables.table_paths(areas, objects) + ([voc_archive] if voc_archive else [])
     jobs = plan_jobs(images, out)
 
     from msnet import hardware
@@ -88,21 +129,19 @@ def predict(
     segmenter = load(run, device=device, precision=precision, scaling=scaling)
     if voc_archive:
         summaries.require_voc(jobs, segmenter.classes)
-    extras, tables = Extras(overlay, confidence), [path for path in (areas, voc_archive) if path]
     started = time.perf_counter()
-    outcome = predict_files(segmenter, jobs, out, extras, options, tables=tables, overwrite=overwrite)
+    outcome = predict_files(
+        segmenter, jobs, out, extras, options, tables=files, key_every=key_every, overwrite=overwrite
+    )
     seconds = time.perf_counter() - started
 
     summaries.note_skipped(outcome)
-    written = len(outcome.done) - outcome.skipped
-    if written:
+    if outcome.written:
         parts = f"model {outcome.model_seconds:.1f} s"
         if crf:
             parts += f", CRF {outcome.crf_seconds:.1f} s"
-        show(f"Wrote {written} mask(s) to {out} in {seconds:.1f} s ({parts}).")
-    if areas and outcome.done:
-        summaries.write_areas(areas, outcome, segmenter.classes)
-        show(f"Wrote {areas}.")
+        show(f"Wrote {outcome.written} mask(s) to {out} in {seconds:.1f} s ({parts}).")
+    tables.write_tables(outcome, areas, objects)
     if voc_archive and not outcome.failed:
         summaries.write_voc_archive(voc_archive, outcome, voc_year)
         show(f"Wrote {voc_archive}.")
@@ -112,8 +151,3 @@ def predict(
     for mean, image in doubtful:
         show(f"{mean:.3f}  {image}")
     summaries.require_no_failures(outcome, f", so {voc_archive} was not written" if voc_archive else "")
-
-
-def _require_ending(flag: str, path: Path | None, *endings: str) -> None:
-    if path and not path.name.lower().endswith(endings):
-        raise SettingsError(f"{flag} takes the name of a {endings[0]} file to write, not {path}.")

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from msnet.errors import ExportError
 from msnet.inference import Pipeline, fold_batchnorm
+from msnet.measure import background_of
 from msnet.models import SegmentationModel
 from msnet.store import RunConfig
 
@@ -125,6 +126,7 @@ def _describe(proto: onnx.ModelProto, config: RunConfig, scaling_chosen: bool) -
     classes = zip(table.names, table.values, table.colours.tolist(), strict=True)
     metadata = {
         "classes": [{"name": name, "value": value, "colour": colour} for name, value, colour in classes],
+        "background": background_of(table),
         "max_side": max_side(config),
         "preprocessing": dataclasses.asdict(settings),
         "rgb_bands": config.architecture.rgb_bands,

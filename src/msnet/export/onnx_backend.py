@@ -20,7 +20,7 @@ from msnet.inference.predictor import Predictor
 from msnet.preprocessing import Preprocessing, Scaling
 
 _VALUES_AT_ONCE = 2**24  # pixels times classes: 64 MB of probabilities
-_KEYS = ("classes", "preprocessing", "rgb_bands", "scaling_chosen")  # the first release wrote the first two
+_KEYS = ("classes", "preprocessing", "rgb_bands", "scaling_chosen", "background")  # at first, only two
 
 
 class OnnxBackend(Backend):
@@ -77,7 +77,7 @@ class OnnxPredictor(Predictor):
         stored = self.session.get_modelmeta().custom_metadata_map
         try:
             self.metadata = {key: json.loads(stored[key]) for key in _KEYS if key in stored}
-            classes = _class_table(self.metadata["classes"])
+            classes = _class_table(self.metadata["classes"], self.metadata.get("background"))
             preprocessing = Preprocessing(**self.metadata["preprocessing"])
         except (KeyError, TypeError, ValueError):
             raise DataError(f"{path} was not written by `msnet export`, or by a newer one.") from None
@@ -107,7 +107,9 @@ def as_type(pixels: NDArray[Any], name: str) -> NDArray[Any]:
     return np.ascontiguousarray(pixels, dtype)
 
 
-def _class_table(classes: list[dict[str, Any]]) -> ClassTable:
+def _class_table(classes: list[dict[str, Any]], background: int | None) -> ClassTable:
     names = [each["name"] for each in classes]
     values = [each["value"] for each in classes]
-    return ClassTable(names, values, [tuple(each["colour"]) for each in classes], Reading({}))
+    return ClassTable(
+        names, values, [tuple(each["colour"]) for each in classes], Reading({}), background=background
+    )

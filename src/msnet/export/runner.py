@@ -3,6 +3,8 @@
     pip install numpy pillow onnxruntime     # and rasterio, for large, multi-band or georeferenced TIFFs
     python msnet_runner.py model.onnx image.tif mask.tif
     python msnet_runner.py model.onnx photos masks --confidence
+    pip install scipy shapely                # to measure; and scikit-image, pyproj or pyogrio when it asks
+    python msnet_runner.py model.onnx photos masks --objects objects.csv --polygons
 
 or, in a program, `Runner("model.onnx").predict(array)`. This file stands alone, and is yours to copy and
 change (Apache-2.0). It holds the modules that `msnet predict` runs, each under a heading with its name and
@@ -21,8 +23,9 @@ from numpy.typing import NDArray
 from msnet.errors import MSNetError, SettingsError
 from msnet.export.onnx_backend import OnnxPredictor
 from msnet.images import IMAGE_SUFFIXES, MAX_PIXELS, TIFF_SUFFIXES, ImageLike, as_picture, image_info
-from msnet.inference.files import Extras, Job, plan_jobs, predict_files, summaries
+from msnet.inference.files import Extras, Job, VideoJob, plan_jobs, predict_files, summaries, tables
 from msnet.inference.saving import values_and_nodata
+from msnet.measure import MeasureOptions
 from msnet.preprocessing import Scaling
 from msnet.terminal import forgiving_output, printable, show
 
@@ -30,7 +33,7 @@ from msnet.terminal import forgiving_output, printable, show
 class Runner:
     """An exported model. `classes` lists each one's name, value and colour. `options` go to onnxruntime.
 
-    `predictor.predict(image)` also gives `.confidence` and `.probabilities`, and `predictor.predict_many`
+    `predictor.predict(image)` also gives `.confidence`, `.objects()` and `.polygons()`, and `predictor.predict_many`
     takes many images.
     """
 
@@ -55,10 +58,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("out", type=Path, help="the folder for the masks; for one image, also a .png or .tif")
     parser.add_argument("--overlay", action="store_true", help="also write the image, tinted by class")
     parser.add_argument("--confidence", action="store_true", help="also write each label's probability")
-    parser.add_argument("--areas", type=Path, metavar="FILE.csv", help="also write pixels per class")
     parser.add_argument(
         "--scaling", choices=("fit", "tile"), help="shrink large images whole, or cut them up"
     )
+    parser.add_argument("--areas", type=Path, metavar="FILE.csv", help="also write each class's area")
+    parser.add_argument("--objects", type=Path, metavar="FILE.csv", help="also write a row for each object")
+    parser.add_argument("--polygons", action="store_true", help="also write the objects as GeoJSON")
+    parser.add_argument("--pixel-size", help="such as 0.25um, in place of the file's own calibration")
+    parser.add_argument("--min-area", default="0", help="remove smaller specks and holes: 50, or 4m2")
+    parser.add_argument("--split-touching", action="store_true", help="part round objects that touch")
+    parser.add_argument("--together", action="append", default=[], help="one object of classes: cell+nucleus")
+    parser.add_argument("--background", metavar="CLASS", help="the class that gets no objects, or none")
+    parser.add_argument("--simplify", type=float, default=0, metavar="PIXELS", help="simplify the polygons")
+    parser.add_argument("--polygon-format", choices=["geojson", "gpkg"], help="gpkg keeps the image's CRS")
     parser.add_argument("--overwrite", action="store_true", help="also replace files that are yours")
     given = parser.parse_args(arguments)
     try:
@@ -71,6 +83,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _segment(given: argparse.Namespace) -> None:
+    measure = MeasureOptions(
+        given.pixel_size,
+        given.min_area,
+        given.split_touching,
+        given.together,
+        given.background,
+        given.simplify,
+    )
+    polygons = given.polygon_format or ("geojson" if given.polygons or given.simplify else None)
+    extras = Extras(
+        given.overlay, given.confidence, polygons, bool(given.objects), bool(given.areas), measure
+    )
+    files = tables.table_paths(given.areas, given.objects)
+    jobs: list[Job | VideoJob]
     one_file = given.out.suffix.lower() in IMAGE_SUFFIXES and not given.out.is_dir()
     if one_file:
         jobs, folder = [_named_job(given.images, given.out)], given.out.parent
@@ -81,16 +107,15 @@ def _segment(given: argparse.Namespace) -> None:
         predictor,
         jobs,
         folder,
-        Extras(given.overlay, given.confidence),
-        tables=[given.areas] if given.areas else [],
+        extras,
+        tables=files,
         overwrite=given.overwrite,
         one_model=not one_file,  # masks that the user names may be there to compare two models
     )
     summaries.note_skipped(outcome)
-    if len(outcome.done) > outcome.skipped:
-        show(f"Wrote {len(outcome.done) - outcome.skipped} mask(s) to {given.out}.")
-    if given.areas and outcome.done:
-        summaries.write_areas(given.areas, outcome, predictor.classes)
+    if outcome.written:
+        show(f"Wrote {outcome.written} mask(s) to {given.out}.")
+    tables.write_tables(outcome, given.areas, given.objects)
     summaries.require_no_failures(outcome)
 
 

@@ -1,7 +1,7 @@
 """Writing masks, maps and overlays: whole through Pillow, or window by window into a TIFF."""
 
 import errno
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -42,11 +42,12 @@ def writing(
     bands: int = 1,
     palette: NDArray[np.uint8] | None = None,
     nodata: int | None = None,
+    names: Mapping[int, str] | None = None,
 ) -> Iterator[Put]:
     """Yield `put(window, values)`, which fills a file that lies exactly on the image `like`.
 
     Beside a windowed TIFF it is a tiled TIFF with the same georeferencing, and never whole in memory.
-    `sidecars` gives the files that must go with it.
+    Its metadata then holds each value's name from `names`. `sidecars` gives the files that must go with it.
     """
     if not (info.windowed and path.suffix.lower() in TIFF_SUFFIXES):
         canvas = np.zeros((info.height, info.width, bands)[: 2 if bands == 1 else 3], dtype)
@@ -64,6 +65,10 @@ def writing(
     with open_dataset(path, "w", nodata=nodata, **shape, **layout, **place) as file:
         if palette is not None and np.dtype(dtype) == np.uint8:
             file.write_colormap(1, dict(enumerate(map(tuple, palette.tolist()))))
+        if names:
+            tags = {f"CLASS_{value}": name for value, name in names.items()}
+            file.update_tags(**tags)
+            file.update_tags(1, **tags)
         yield lambda window, values: file.write(
             np.atleast_3d(values).transpose(2, 0, 1).astype(dtype), window=gdal_window(window)
         )

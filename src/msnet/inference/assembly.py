@@ -102,7 +102,13 @@ class Assembler:
         if len(tiles) == 1 and len(rows):
             return self._share_at(tiles[0], rows, columns)
         total = np.zeros((len(rows), tiles[0].values.shape[2]), np.float32)
+        if not len(rows):
+            return total
+        top, left = int(rows.min()), int(columns.min())
+        around = Window(top, left, int(rows.max()) + 1 - top, int(columns.max()) + 1 - left)
         for tile in tiles:
+            if not tile.window.overlap(around):
+                continue
             inside = np.flatnonzero(contains(tile.window, rows, columns))
             if len(inside):
                 total[inside] += self._share_at(tile, rows[inside], columns[inside])

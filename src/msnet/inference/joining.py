@@ -49,11 +49,13 @@ def join(image: InputImage, streamed: Iterable[tuple[Window, Picture, Prediction
             shape = (tile.rows.coarse, tile.columns.coarse, len(prediction.classes))
             values = stored[starts[tile.rows, tile.columns] :][: math.prod(shape)].reshape(shape)
             piece.tiles[number] = TileLogits(tile.window, values, tile.rows, tile.columns)
+    picture = image.read(image.window)
     return replace(
         prediction,
         indices=indices,
         window=image.window,
-        valid=image.read(image.window).valid,
+        valid=picture.valid,
+        pixels=None if image.path else picture.pixels,
         pieces=pieces,
         slave_indices=slave_indices,
         sampled_confidence=None,

@@ -5,16 +5,18 @@ import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Optional
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from msnet.classes import IGNORE, ClassTable
+from msnet.classes import ClassTable
 from msnet.errors import SettingsError
-from msnet.images import ImageInfo, Window, mask_dtype
+from msnet.images import ImageInfo, Window, mask_dtype, read_image
 from msnet.inference.assembly import Assembler, Piece, contains, sample_grid
+from msnet.inference.measuring import confidence_for_objects, feature_collection, mask_piece, objects_of
 from msnet.inference.saving import save_mask
+from msnet.measure import MeasuredObject, MeasureOptions
 
 if TYPE_CHECKING:
     from msnet.crf import CRFSettings
@@ -37,9 +39,11 @@ class Prediction:
     pieces: list[Piece]
     assembler: Assembler
     temperature: float
-    crf: "CRFSettings | None" = None
+    # A dataclass with a wholly quoted type needs its module in sys.modules, where the runner may not be.
+    crf: Optional["CRFSettings"] = None
     slave_indices: NDArray[np.int16] | None = None
     sampled_confidence: NDArray[np.float32] | None = None
+    pixels: NDArray[Any] | None = None  # of an image that has no file
     model_seconds: float = 0.0
     crf_seconds: float = 0.0
 
@@ -69,8 +73,7 @@ class Prediction:
         sampled = self.sampled_confidence
         if sampled is None:
             rows, columns = np.mgrid[grid]
-            chances = self.assembler.softmax(self.logits_at(rows.ravel(), columns.ravel()), self.temperature)
-            sampled = chances[self.indices[grid].ravel(), np.arange(rows.size)].reshape(rows.shape)
+            sampled = self.confidence_at(rows.ravel(), columns.ravel()).reshape(rows.shape)
         if self.valid is not None:
             sampled = sampled[self.valid[grid]]
         return float(sampled.mean()) if sampled.size else None
@@ -101,6 +104,30 @@ class Prediction:
             logits[inside] = self.assembler.logits_at(piece.tiles, rows[inside], columns[inside])
         return logits
 
+    def confidence_at(self, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[np.float32]:
+        """`confidence` at n pixels, without computing the rest."""
+        chances = self.assembler.softmax(self.logits_at(rows, columns), self.temperature)
+        return chances[self.indices[rows, columns], np.arange(len(rows))]
+
+    def objects(self, **options: Any) -> list[MeasuredObject]:
+        """The rows of `--objects`. `options` are pixel_size, min_area, split_touching, together and background.
+
+        A piece is measured as an image of its own. `Segmenter.objects` joins the objects of a mosaic's pieces.
+        """
+        pixels = self.pixels
+        if self.path:
+            pixels = read_image(self.path, self.window, bands=self.info.bands).pixels
+        piece = mask_piece(self, pixels, confidence_for_objects(self))
+        piece = piece._replace(window=self.window.within(self.window))
+        return list(objects_of([piece], self.classes, MeasureOptions(**options), self._own_info(), self.path))
+
+    def polygons(self, **options: Any) -> dict[str, Any]:
+        """The GeoJSON of `--polygons`, as a dictionary. `options` are those of `objects`, and simplify."""
+        objects = self.objects(**options)
+        return feature_collection(
+            objects, self.classes, MeasureOptions(**options), self._own_info(), self.path
+        )
+
     def with_crf(self, settings: "CRFSettings") -> "Prediction":
         """The same logits under other CRF settings."""
         if self.pieces[0].guide is None:
@@ -120,22 +147,18 @@ class Prediction:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the mask as `msnet predict` does, to a PNG or a TIFF. It replaces any file but the image."""
-        like, info = self.path, self.info
-        if self.indices.shape != (info.height, info.width):
-            like, info = self._piece_place()
-        indices = self.indices
-        if self.valid is not None:
-            indices = np.where(self.valid, indices, np.int16(IGNORE))
-        save_mask(Path(path), indices, like, info, self.classes)
+        save_mask(Path(path), mask_piece(self, None, None).indices, self.path, self._own_info(), self.classes)
 
-    def _piece_place(self) -> tuple[Path | None, ImageInfo]:
-        """A piece is saved as an image of its own, with the georeference moved to its corner."""
+    def _own_info(self) -> ImageInfo:
+        """A piece is an image of its own, with the georeference moved to its corner."""
+        if self.indices.shape == (self.info.height, self.info.width):
+            return self.info
         top, left, height, width = self.window
         transform = self.info.transform
         if transform:
             a, b, c, d, e, f = transform
             transform = (a, b, c + a * left + b * top, d, e, f + d * left + e * top)
-        return self.path, self.info._replace(height=height, width=width, windowed=False, transform=transform)
+        return self.info._replace(height=height, width=width, windowed=False, transform=transform)
 
     @property
     def nbytes(self) -> int:

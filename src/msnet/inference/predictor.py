@@ -17,11 +17,13 @@ from msnet.inference.assembly import Labels, Piece, TileLogits
 from msnet.inference.backends import Backend, Halves
 from msnet.inference.inputs import ImagePart, InputImage, note_once
 from msnet.inference.joining import join
+from msnet.inference.measuring import confidence_for_objects, mask_piece, objects_of
 from msnet.inference.planning import CRF_MARGIN, Options, PiecePlan, Tile, grown, plan_pieces, tile_span
 from msnet.inference.prediction import Prediction
 from msnet.inference.prefetch import prefetch
 from msnet.inference.scaling import scaling_from_file, scaling_from_trial
 from msnet.inference.video.sources import VideoSource, require_video_libraries
+from msnet.measure import MeasuredObject, MeasureOptions
 from msnet.preprocessing import Preprocessing, Scaling
 
 if TYPE_CHECKING:
@@ -131,6 +133,16 @@ class Predictor:
         chosen = Options(**options)
         opened = InputImage(ImagePart(image, window), self.preprocessing, self.rgb_bands)
         yield from self._pieces(opened, self.plan(opened, chosen), chosen)
+
+    def objects(self, image: ImageLike, *, crf: bool = False, **options: Any) -> Iterator[MeasuredObject]:
+        """`predict(image).objects(**options)`, each as soon as it is complete. Memory stays flat."""
+        opened = InputImage(image, self.preprocessing, self.rgb_bands)
+        chosen = Options(crf)
+        pieces = (
+            mask_piece(prediction, picture.pixels, confidence_for_objects(prediction))
+            for _, picture, prediction in self._pieces(opened, self.plan(opened, chosen), chosen)
+        )
+        return objects_of(pieces, self.classes, MeasureOptions(**options), opened.info, opened.path)
 
     def stream_many(
         self, images: Iterable[ImageLike | ImagePart], **options: Any
@@ -316,6 +328,7 @@ class Predictor:
                 window=piece.window,
                 valid=picture.valid,
                 path=image.path,
+                pixels=None if image.path else picture.pixels,
                 info=image.info,
                 pieces=[_with_guide(piece, image) if options.crf else piece],
                 assembler=assembler,

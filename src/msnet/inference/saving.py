@@ -41,7 +41,10 @@ def mask_writer(path: Path, like: Path | None, info: ImageInfo, classes: ClassTa
         palette = np.zeros((256, 3), np.uint8)
         palette[classes.values] = classes.colours
     nodata = int(values[IGNORE])
-    with images.writing(path, like or path, info, values.dtype, palette=palette, nodata=nodata) as put:
+    names = dict(zip(classes.values, classes.names, strict=True))
+    with images.writing(
+        path, like or path, info, values.dtype, palette=palette, nodata=nodata, names=names
+    ) as put:
         yield MaskWriter(put, values)
 
 

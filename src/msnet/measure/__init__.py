@@ -3,6 +3,7 @@
 The exported runner holds these modules, so they import nothing but numpy and Pillow until they are used.
 """
 
+from msnet.measure.image import ImageMeasurer
 from msnet.measure.matching import ObjectMatches, match_objects
 from msnet.measure.objects import MeasuredObject, ObjectFinder
 from msnet.measure.options import MeasureOptions, ObjectClasses, background_of
@@ -13,6 +14,7 @@ from msnet.measure.units import PIXELS, PixelSize, parse_pixel_size, pixel_size_
 
 __all__ = [
     "PIXELS",
+    "ImageMeasurer",
     "MaskPiece",
     "MeasureOptions",
     "MeasuredObject",

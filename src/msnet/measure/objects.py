@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from msnet.classes import IGNORE
 from msnet.images import Window
-from msnet.measure.needs import require
 from msnet.measure.options import ObjectClasses
 from msnet.measure.polygons.geometry import polygons_of
 from msnet.measure.regions import touching
@@ -59,15 +58,24 @@ class ObjectFinder:
         split_touching: bool = False,
         polygons: bool = False,
     ) -> None:
-        require_libraries(split_touching=split_touching)
         self._classes, self._shape, self._size, self._polygons = classes, shape, size, polygons
         self._regions = RegionFinder(shape[0])
         self._kept = PieceQueue() if split_touching else None  # a parted object needs its pixels again
         self._bands, self._has_confidence = 0, False
-        self._count = 0
+        self._number = 0
+        self.counts = np.zeros(len(classes.names), np.int64)  # of each kind, so far
 
     def add(self, piece: MaskPiece) -> Iterator[MeasuredObject]:
         """The objects that `piece` completes. Take them all before adding the next piece."""
+        for regions in self._complete(piece):
+            yield from self._measure(regions)
+
+    def count(self, piece: MaskPiece) -> None:
+        """In place of `add`, where only `counts` is wanted."""
+        for _ in self._complete(MaskPiece(piece.window, piece.indices)):
+            pass
+
+    def _complete(self, piece: MaskPiece) -> Iterator[Regions]:
         self._bands = 0 if piece.pixels is None else piece.pixels.shape[2]
         self._has_confidence = piece.confidence is not None
         top, left, height, width = piece.window
@@ -82,7 +90,11 @@ class ObjectFinder:
         if not piece.ends_row(self._shape):
             return
         for regions in self._regions.complete(piece.bottom):
-            yield from self._measure(regions if self._kept is None else self._parted(regions, self._kept))
+            if self._kept is not None:
+                regions = self._parted(regions, self._kept)
+            kinds = regions.runs.value[group_starts(regions.number)]
+            self.counts += np.bincount(kinds, minlength=len(self.counts))
+            yield regions
         if self._kept is not None:
             # A clump that began higher up than this is too large to be parted.
             needed = max(self._regions.first_open_row(piece.bottom), piece.bottom - touching.MOST_SIDE)
@@ -128,7 +140,7 @@ class ObjectFinder:
         runs, classes, size = regions.runs, self._classes, self._size
         starts = group_starts(regions.number)
         length = runs.length.astype(np.int64)
-        middles = np.stack([runs.start + length / 2, runs.row + 0.5], axis=1)
+        middles = runs.middle
         pixels = np.add.reduceat(length, starts)
         areas = np.add.reduceat(length * size.areas(middles), starts)
         centres = np.add.reduceat(middles * length[:, None], starts) / pixels[:, None]
@@ -147,9 +159,9 @@ class ObjectFinder:
                 if row in classes.groups[kind]:
                     parts[classes.table.names[row]] = share
             perimeter, along, across, span = sizes[at].tolist()
-            self._count += 1
+            self._number += 1
             yield MeasuredObject(
-                number=self._count,
+                number=self._number,
                 class_name=classes.names[kind],
                 area_px=int(pixels[at]),
                 area=float(areas[at]),
@@ -168,10 +180,3 @@ class ObjectFinder:
                 parts=parts,
                 polygon=polygons[at],
             )
-
-
-def require_libraries(*, split_touching: bool = False) -> None:
-    require("scipy", "Measuring objects")
-    require("shapely", "Measuring objects")
-    if split_touching:
-        require("skimage", "--split-touching")

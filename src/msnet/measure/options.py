@@ -1,5 +1,6 @@
 """What the user asks of the measurements, and what that means for a model's classes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,9 +19,14 @@ class MeasureOptions:
     split_touching: bool = False
     together: Sequence[str] = ()  # each such as "cell+nucleus"
     background: str | None = None  # the class that has no objects, or "none"
+    simplify: float = 0  # how far polygons may be simplified, in pixels
 
     def __post_init__(self) -> None:
-        parse_area(str(self.min_area))
+        area, unit = parse_area(str(self.min_area))
+        if unit == "px":  # so that "0" and 0, or "50px" and 50, are equal
+            object.__setattr__(self, "min_area", area)
+        if not 0 <= self.simplify < math.inf:
+            raise SettingsError(f"--simplify is {self.simplify}. Give a number of pixels, such as 1.5.")
         if self.pixel_size is not None:
             parse_pixel_size(str(self.pixel_size))
         together = [self.together] if isinstance(self.together, str) else self.together
@@ -40,14 +46,11 @@ class MeasureOptions:
 
 
 class ObjectClasses:
-    """The kinds of object: each class but the background, with those that are measured together as one.
+    """The kinds of object: each class but the background, with those that are measured together as one."""
 
-    `shares` are the classes' shares of the training pixels, where they are known.
-    """
-
-    def __init__(self, table: ClassTable, options: MeasureOptions, shares: Sequence[float] = ()) -> None:
+    def __init__(self, table: ClassTable, options: MeasureOptions) -> None:
         self.table = table
-        self.background = _background(table, options.background, shares)
+        self.background = _background(table, options.background)
         groups = [_rows_in(table, text) for text in options.together]
         self.parts = [row for group in groups for row in group]  # the classes whose shares an object states
         if len(set(self.parts)) < len(self.parts):
@@ -69,28 +72,23 @@ class ObjectClasses:
         return self.groups[self.names.index(name)][0]
 
 
-def background_of(table: ClassTable, shares: Sequence[float] = ()) -> int | None:
-    """The class that is called background, or else the label value 0 if it is most of the training pixels.
+def background_of(table: ClassTable) -> int | None:
+    """The class that is called background, or that nobody drew, or else the label value 0.
 
-    Where the shares are not known, the value 0 is the background if there are just two classes.
+    The value 0 must have been most of the labelled pixels, or be one of just two classes.
     """
     for row, name in enumerate(table.names):
         if fold(name).strip("_") in ("background", "bg"):
             return row
-    undrawn = table.reading.rows.get(None, IGNORE)
-    if undrawn != IGNORE:
-        return undrawn
-    zero = table.reading.row(0)
-    if zero is None or zero == IGNORE:
-        return None
-    if len(shares):
-        return zero if shares[zero] > sum(shares) / 2 else None
-    return zero if len(table) == 2 else None
+    for row in (table.reading.row(None), table.background, table.reading.row(0) if len(table) == 2 else None):
+        if row is not None and row != IGNORE:
+            return row
+    return None
 
 
-def _background(table: ClassTable, name: str | None, shares: Sequence[float]) -> int | None:
+def _background(table: ClassTable, name: str | None) -> int | None:
     if name is None:
-        return background_of(table, shares)
+        return background_of(table)
     if fold(name) == "none":
         return None
     return _row_named(table, name, "--background")

@@ -13,6 +13,7 @@ Floats = NDArray[np.float64]
 # An object is measured along its curve if it fills less than this of its convex hull, and is this slender.
 _SOLID, _SLENDER = 0.85, 3.0
 _BOXY = 0.83  # of the rectangle round it. An ellipse fills 0.79.
+_VALUES_AT_ONCE = 2**18
 
 
 class Dimensions(NamedTuple):
@@ -39,8 +40,7 @@ def dimensions(outlines: Outlines, areas: Floats, centres: Floats, size: PixelSi
     placed = np.einsum("nij,nj->ni", size.matrices(centres)[region], points[outside] - centres[region])
     hulls = shapely.convex_hull(shapely.linestrings(placed, indices=region))
     corners, hull = shapely.get_coordinates(hulls, return_index=True)
-    calipers = [_calipers(one) for one in np.split(corners, group_starts(hull)[1:])]
-    length, width, span = np.array(calipers).T
+    length, width, span = _calipers(corners[:, 0] + 1j * corners[:, 1], group_starts(hull))
 
     # Calipers rest on the highest steps of a straight side, up to half a pixel too far apart. The area of an
     # object that nearly fills them tells how much.
@@ -76,12 +76,21 @@ def _without_steps(outlines: Outlines) -> Outlines:
     return Outlines(points[kept], np.repeat(outlines.ring, 1 + is_corner), outlines.region)
 
 
-def _calipers(hull: Floats) -> tuple[float, float, float]:
-    """Of a closed convex ring (N, 2): its length at right angles to its least width, that width, and its span."""
-    points = hull[:, 0] + 1j * hull[:, 1]
-    sides = points[1:] - points[:-1]
-    turned = np.outer(np.abs(sides) / sides, points)  # once for each side, so that the side lies level
-    widths = turned.imag.max(axis=1) - turned.imag.min(axis=1)
-    best = widths.argmin()
-    along = turned[best].real
-    return along.max() - along.min(), widths[best], np.abs(points[:, None] - points).max()
+def _calipers(corners: NDArray[np.complex128], starts: Integers) -> Floats:
+    """(3, hulls): each one's length at right angles to its least width, that width, and its span.
+
+    `corners` are those of closed convex rings, which begin at `starts`.
+    """
+    counts = np.diff(starts, append=len(corners))
+    result = np.empty((3, len(starts)))
+    for count in np.unique(counts).tolist():  # hulls with equally many corners make one array
+        alike = np.flatnonzero(counts == count)
+        for chosen in np.array_split(alike, min(len(alike), 1 + len(alike) * count**2 // _VALUES_AT_ONCE)):
+            points = corners[starts[chosen, None] + np.arange(count)]
+            sides = np.diff(points)
+            turned = (np.abs(sides) / sides)[:, :, None] * points[:, None]  # so that each side lies level
+            widths = np.ptp(turned.imag, axis=2)
+            best = np.arange(len(chosen)), widths.argmin(axis=1)
+            span = np.abs(points[:, :, None] - points[:, None]).max(axis=(1, 2))
+            result[:, chosen] = np.ptp(turned[best].real, axis=1), widths[best], span
+    return result

@@ -13,10 +13,10 @@ _COLUMNS = (
 
 def object_columns(classes: ObjectClasses, bands: int) -> list[str]:
     columns = _COLUMNS.split()
-    for band in range(bands):
-        columns.append(f"mean_band_{band + 1}")
     for row in classes.parts:
         columns.append(f"share_{classes.table.names[row]}")
+    for band in range(bands):  # last, since images may differ in how many they have
+        columns.append(f"mean_band_{band + 1}")
     return columns
 
 
@@ -28,14 +28,15 @@ def object_row(one: MeasuredObject, classes: ObjectClasses) -> list[Any]:
     row += [one.length_unit, round(one.x, 2), round(one.y, 2)]
     row += [one.box.left, one.box.top, one.box.width, one.box.height, one.touches_border]
     row.append(None if one.confidence is None else round(one.confidence, 4))
-    for mean in one.intensity:
-        row.append(rounded(mean, 6))
     for part in classes.parts:
         share = one.parts.get(classes.table.names[part])
         row.append(None if share is None else round(share, 4))
+    for mean in one.intensity:
+        row.append(rounded(mean, 6))
     return row
 
 
 def rounded(number: float, digits: int = 10) -> float:
-    """To so many significant digits, since a unit may be of any size."""
-    return float(f"{number:.{digits}g}")
+    """To so many significant digits, since a unit may be of any size. A whole number has no point."""
+    short = float(f"{number:.{digits}g}")
+    return int(short) if short.is_integer() else short

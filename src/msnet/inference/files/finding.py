@@ -9,23 +9,35 @@ from msnet.files import OutputFolder
 from msnet.images import IMAGE_SUFFIXES, channel_files
 from msnet.inference.files.label_files import find_masks
 from msnet.inference.files.resuming import recorded
+from msnet.inference.video.sources import VIDEO_SUFFIXES
 from msnet.progress import note
 
 _UNREAD_SUFFIXES = {".avif", ".cr2", ".dcm", ".dng", ".gif", ".heic", ".heif", ".jp2", ".nef", ".svs"}
 
 
-def find_images(root: Path) -> list[Path]:
-    """The photos under `root` in order: no hidden files, earlier predictions or a data folder's masks."""
-    pictures = []
+def find_inputs(root: Path) -> list[Path]:
+    """The photos under `root` in order: no hidden files, earlier predictions or a data folder's masks.
+
+    Where there are no photos, the videos.
+    """
+    pictures, videos = [], []
     unread: Counter[str] = Counter()
     for path in _walk(root, above=[], records=[]):
         suffix = path.suffix.lower()
         if suffix in _UNREAD_SUFFIXES:
             unread[suffix] += 1
+        elif suffix in VIDEO_SUFFIXES:
+            videos.append(path)
         elif suffix in IMAGE_SUFFIXES and channel_files(path)[0] == path:
             pictures.append(path)
     for suffix, count in unread.items():
         note(f"Left out {count} {suffix} file(s) in {root}. To segment them, save them as JPEG, PNG or TIFF.")
+    if not pictures:
+        return videos
+    if videos:
+        note(
+            f"Left out {len(videos)} video(s) among the photos, such as {videos[0]}. To segment one, give its name."
+        )
 
     masks = find_masks(root, pictures)
     if masks:

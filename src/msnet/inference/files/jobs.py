@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 from msnet.errors import DataError, SettingsError
 from msnet.images import TIFF_SUFFIXES
-from msnet.inference.files.finding import find_images
+from msnet.inference.files.finding import find_inputs
+from msnet.inference.video.sources import VIDEO_SUFFIXES, camera_number, display_name, is_address, output_stem
+
+_KEPT_ROWS = ".msnet-objects"  # so that an image which is skipped still has its rows
 
 
 class Job(NamedTuple):
@@ -19,6 +22,7 @@ class Job(NamedTuple):
     mask: Path
     overlay: Path
     confidence: Path
+    shares_stem: bool = False  # as a.png does with a.tif
 
     @classmethod
     def with_mask(cls, image: Path, mask: Path) -> "Job":
@@ -26,16 +30,89 @@ class Job(NamedTuple):
         _, overlay, confidence = _output_names(mask.stem, mask.suffix)
         return cls(image, mask, mask.with_name(overlay), mask.with_name(confidence))
 
+    def polygons(self, file_format: str) -> Path:
+        stem = self.mask.name if self.shares_stem else self.mask.stem
+        return self.mask.with_name(f"{stem}.{file_format}")
+
+    @property
+    def objects(self) -> Path:
+        return self.mask.parent.joinpath(_KEPT_ROWS, f"{self.mask.name}.csv")
+
     @property
     def outputs(self) -> tuple[Path, ...]:
-        return self[1:]
+        return (
+            self.mask,
+            self.overlay,
+            self.confidence,
+            self.polygons("geojson"),
+            self.polygons("gpkg"),
+            self.objects,
+        )
 
 
-def plan_jobs(inputs: Sequence[Path], out: Path) -> list[Job]:
-    """One job per image in `inputs`, which are files or folders. Subfolders are kept under `out`."""
+class VideoJob(NamedTuple):
+    """A video file, a camera or a stream, and the folder for its frames' masks."""
+
+    source: str  # it may hold a password, so show and store `name`
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return display_name(self.source)
+
+    @property
+    def is_live(self) -> bool:
+        return is_address(self.source) or camera_number(self.source) is not None
+
+    @property
+    def path(self) -> Path:
+        """What its outputs are recorded as made from."""
+        return Path(self.name)
+
+    @property
+    def overlay(self) -> Path:
+        return self.folder.with_name(f"{self.folder.name}_overlay.mp4")
+
+    @property
+    def frames(self) -> Path:
+        return self.folder / _KEPT_ROWS / "frames.jsonl"
+
+    @property
+    def objects(self) -> Path:
+        return self.folder / _KEPT_ROWS / "objects.csv"
+
+    def frame(self, number: int) -> Job:
+        return Job.with_mask(self.path, self.folder / f"{number:06d}.png")
+
+
+def plan_jobs(inputs: Sequence[str | Path], out: Path) -> list[Job | VideoJob]:
+    """One job for each image and video in `inputs`: files, folders, cameras' numbers and streams' addresses.
+
+    Subfolders are kept under `out`.
+    """
     if out.exists() and not out.is_dir():
         raise SettingsError(f"The masks go into a folder, and {out} is a file.")
-    names = _names_under_out(inputs)
+    files: list[Path] = []
+    videos: dict[str, str] = {}
+    for given in map(str, inputs):
+        if VideoJob(given, out).is_live:
+            videos[given] = f"{output_stem(given)}.live"
+        else:
+            files.append(Path(given))
+    images = {}
+    for path, name in _names_under_out(files).items():
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            videos[str(path)] = name
+        else:
+            images[path] = name
+    if not images and not videos:
+        raise DataError(
+            f"There is no JPEG, PNG, TIFF, BMP or WebP image, nor a video, in {', '.join(map(str, files))}."
+        )
+    return [*_image_jobs(images, out), *_video_jobs(videos, out)]
+
+
+def _image_jobs(names: dict[Path, str], out: Path) -> list[Job]:
     wanted: Counter[str] = Counter()
     for name in names.values():
         stem, suffix = os.path.splitext(name)  # noqa: PTH122 (strings are ten times as quick as paths)
@@ -52,7 +129,23 @@ def plan_jobs(inputs: Sequence[Path], out: Path) -> list[Job]:
             number += 1
             outputs = _output_names(f"{stem}-{number}", suffix)
         taken.update(map(_comparable, outputs))
-        jobs.append(Job(image, *map(out.joinpath, outputs)))
+        mask, overlay, confidence = map(out.joinpath, outputs)
+        twin = outputs[0][:-4] + (".png" if outputs[0].endswith(".tif") else ".tif")
+        jobs.append(Job(image, mask, overlay, confidence, _comparable(twin) in wanted))
+    return jobs
+
+
+def _video_jobs(names: dict[str, str], out: Path) -> list[VideoJob]:
+    jobs = []
+    taken: set[str] = set()
+    for source, name in names.items():
+        stem = wanted = name.rpartition(".")[0]
+        number = 1
+        while _comparable(stem) in taken:
+            number += 1
+            stem = f"{wanted}-{number}"
+        taken.add(_comparable(stem))
+        jobs.append(VideoJob(source, out / stem))
     return jobs
 
 
@@ -65,14 +158,12 @@ def _names_under_out(inputs: Sequence[Path]) -> dict[Path, str]:
             raise DataError(f"{given} does not exist. Give image files, or folders of them.")
         root, images = given.parent, [given]
         if given.is_dir():
-            root, images = given, find_images(given)
+            root, images = given, find_inputs(given)
         for image in images:
             full_path = os.path.abspath(image)  # noqa: PTH100 (resolving links would change the names)
             if full_path not in full_paths:
                 full_paths[full_path] = image
                 names[image] = "/".join(image.parts[len(root.parts) :])
-    if not names:
-        raise DataError(f"There is no JPEG, PNG, TIFF, BMP or WebP image in {', '.join(map(str, inputs))}.")
 
     if len(set(names.values())) < len(names):  # monday/1.jpg and tuesday/1.jpg: keep what tells them apart
         parts = [Path(full_path).parts for full_path in full_paths]

@@ -14,13 +14,15 @@ from typing import Any
 from msnet.errors import MSNetError
 from msnet.files import OutputFolder
 from msnet.images import Picture, Window
-from msnet.inference.files import resuming
-from msnet.inference.files.jobs import Job
+from msnet.inference.files import resuming, videos
+from msnet.inference.files.jobs import Job, VideoJob
 from msnet.inference.files.outputs import Extras, ImageWriter
 from msnet.inference.planning import Options
 from msnet.inference.prediction import Prediction
 from msnet.inference.predictor import ImageResult, Predictor
-from msnet.progress import Bar, bar
+from msnet.inference.video.sources import require_video_libraries
+from msnet.measure import MeasureOptions, ObjectClasses
+from msnet.progress import Bar, bar, note
 
 _MOST_WRITERS = 6
 _WAITING_PIXELS = 2**24  # of images that are predicted and not yet written
@@ -32,8 +34,12 @@ class Outcome:
     """`done` gives each finished job's `pixels` per class and mean `confidence`, skipped jobs included."""
 
     out: OutputFolder
+    classes: ObjectClasses
+    extras: Extras
     done: dict[Job, dict[str, Any]] = field(default_factory=dict)
-    failed: dict[Job, str] = field(default_factory=dict)
+    videos: dict[VideoJob, dict[str, Any]] = field(default_factory=dict)  # those that have any frames
+    failed: dict[Job | VideoJob, str] = field(default_factory=dict)
+    written: int = 0  # masks, of frames too
     skipped: int = 0
     corrected: list[Path] = field(default_factory=list)  # files of skipped jobs that the user has changed
     model_seconds: float = 0.0
@@ -43,12 +49,13 @@ class Outcome:
 
 def predict_files(
     predictor: Predictor,
-    jobs: Sequence[Job],
+    jobs: Sequence[Job | VideoJob],
     folder: Path,
     extras: Extras = Extras(),  # noqa: B008 (both are frozen)
     options: Options = Options(),  # noqa: B008
     *,
     tables: Sequence[Path] = (),
+    key_every: int | None = None,
     overwrite: bool = False,
     one_model: bool = True,
 ) -> Outcome:
@@ -59,43 +66,72 @@ def predict_files(
     holds two models' outputs.
     """
     model = predictor.model_fingerprint() if one_model else None
-    outcome = Outcome(OutputFolder(folder, overwrite=overwrite, model=model))
+    extras.require_libraries()
+    classes = ObjectClasses(predictor.classes, extras.measure)
+    outcome = Outcome(OutputFolder(folder, overwrite=overwrite, model=model), classes, extras)
     recipe = f"{predictor.fingerprint()} {options.crf} {options.flip} {list(map(float, options.scales))}"
-    keys = _claim(jobs, extras, tables, recipe, overwrite, outcome)
-    outcome.skipped = len(outcome.done)
-    resuming.remove_stale_tables(list(keys), tables, outcome.out)
-    _predict(predictor, keys, extras, options, outcome)
-    outcome.done = {job: outcome.done[job] for job in jobs if job in outcome.done}
+    if extras.measure != MeasureOptions():
+        recipe += f" {extras.measure}"
+    claimed: dict[Path, Path | None] = dict.fromkeys(tables)
+    images = [job for job in jobs if isinstance(job, Job)]
+    clips = [job for job in jobs if isinstance(job, VideoJob)]
+    keys = _images_to_do(images, recipe, overwrite, claimed, outcome)
+    video_keys = _videos_to_do(clips, f"{recipe} {key_every}", overwrite, claimed, outcome)
+    outcome.out.claim(claimed, inputs=[job.image for job in images] + [job.path for job in clips])
+    outcome.skipped = len(outcome.done) + len(outcome.videos)
+    replaced = [job.mask for job in keys] + [job.frames for job in video_keys]
+    resuming.remove_stale_tables(replaced, tables, outcome.out)
+    if extras.needs_objects and classes.background is not None and not extras.measure.background:
+        name = predictor.classes.names[classes.background]
+        note(f"The background is {name}, which gets no objects (or --background).")
+
+    if keys:
+        _predict(predictor, keys, extras, options, outcome)
+    for job, key in video_keys.items():
+        _predict_video(predictor, job, key, options, key_every, outcome)
+    outcome.done = {job: outcome.done[job] for job in images if job in outcome.done}
+    outcome.videos = {job: outcome.videos[job] for job in clips if job in outcome.videos}
     outcome.failed = {job: outcome.failed[job] for job in jobs if job in outcome.failed}
     return outcome
 
 
-def _claim(
-    jobs: Sequence[Job],
-    extras: Extras,
-    tables: Sequence[Path],
-    recipe: str,
-    overwrite: bool,
-    outcome: Outcome,
+def _images_to_do(
+    jobs: Sequence[Job], recipe: str, overwrite: bool, claimed: dict[Path, Path | None], outcome: Outcome
 ) -> dict[Job, str]:
-    """The jobs that are left to do, with their keys. Raises OverwriteError if a file is in their way."""
+    """The jobs that are not finished, with their keys. Adds the files that they may replace to `claimed`."""
     out, keys = outcome.out, {}
-    claimed: dict[Path, Path | None] = dict.fromkeys(tables)
     for job in jobs:
-        paths = extras.paths(job)
+        paths = outcome.extras.paths(job)
         corrected = [] if overwrite else resuming.corrected_files(paths, out)
-        for path in job.outputs:
+        for path in job.outputs if out else paths:
             if path not in corrected and (path in paths or out.find(path)):
                 claimed[path] = job.image
         with _reporting(job, outcome):
-            key = resuming.job_key(job, recipe)
+            key = resuming.job_key(job.image, recipe)
             facts = resuming.finished_facts(paths, corrected, key, out)
             if facts:
                 outcome.done[job] = facts
                 outcome.corrected += corrected
             else:
                 keys[job] = key
-    out.claim(claimed, inputs=[job.image for job in jobs])
+    return keys
+
+
+def _videos_to_do(
+    jobs: Sequence[VideoJob], recipe: str, overwrite: bool, claimed: dict[Path, Path | None], outcome: Outcome
+) -> dict[VideoJob, str]:
+    keys = {}
+    for job in jobs:
+        require_video_libraries()
+        if not overwrite:
+            videos.require_no_recording(job)
+        key = "live" if job.is_live else resuming.job_key(job.path, recipe)
+        facts = None if job.is_live else videos.finished_video(job, outcome.extras, key, outcome.out)
+        if facts:
+            outcome.videos[job] = facts
+        else:
+            keys[job] = key
+            claimed |= dict.fromkeys([job.frames, *videos.earlier_files(job)], job.path)
     return keys
 
 
@@ -104,15 +140,14 @@ def _predict(
 ) -> None:
     images = [job.image for job in keys]
     results = predictor.stream_many(images, crf=options.crf, flip=options.flip, scales=options.scales)
-    writers = max(1, min((os.cpu_count() or 1) // 2, _MOST_WRITERS))
     waiting: deque[tuple[Future[None], int]] = deque()
     waiting_pixels = 0
-    with bar("Predicting", len(keys)) as progress, ThreadPoolExecutor(writers) as pool, closing(results):
+    with bar("Predicting", len(keys)) as progress, _writer_threads() as pool, closing(results):
         for number, (job, result) in enumerate(zip(keys, results, strict=True), start=1):
             if result.image is None:
                 outcome.failed[job] = str(result.error)
                 continue
-            writer = ImageWriter(job, result.image, predictor.classes, extras)
+            writer = ImageWriter(job, result.image, outcome.classes, extras)
             pixels = result.image.info.height * result.image.info.width
             if result.finished:
                 waiting.append((pool.submit(_write, writer, iter(result), keys[job], outcome), pixels))
@@ -137,8 +172,29 @@ def _write(
         resuming.remove_stale_outputs(writer.job, key, outcome.out)
         outcome.done[writer.job] = writer.write(pieces, outcome.out, key)
     with outcome.lock:
+        outcome.written += writer.job in outcome.done
         outcome.model_seconds += writer.model_seconds
         outcome.crf_seconds += writer.crf_seconds
+
+
+def _predict_video(
+    predictor: Predictor, job: VideoJob, key: str, options: Options, key_every: int | None, outcome: Outcome
+) -> None:
+    with _reporting(job, outcome), _writer_threads() as pool:
+        writer = videos.FrameWriter(job, outcome.classes, outcome.extras, outcome.out, key, pool)
+        with predictor.video(job.source, key_every=key_every, **vars(options)) as video:
+            writer.write(video)
+        outcome.videos[job] = writer.facts
+        outcome.written += writer.facts["frames"]
+        outcome.model_seconds += writer.model_seconds
+        outcome.crf_seconds += writer.crf_seconds
+        # Ctrl-C is how a camera's recording ends.
+        if writer.stopped_by and not (job.is_live and isinstance(writer.stopped_by, KeyboardInterrupt)):
+            raise writer.stopped_by
+
+
+def _writer_threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, min((os.cpu_count() or 1) // 2, _MOST_WRITERS)))
 
 
 def _with_progress(
@@ -150,14 +206,15 @@ def _with_progress(
 
 
 @contextmanager
-def _reporting(job: Job, outcome: Outcome) -> Iterator[None]:
+def _reporting(job: Job | VideoJob, outcome: Outcome) -> Iterator[None]:
+    name = job.image if isinstance(job, Job) else job.name
     try:
         yield
     except MSNetError as error:
         outcome.failed[job] = str(error)
     except MemoryError:
-        outcome.failed[job] = f"{job.image} failed: out of memory."
+        outcome.failed[job] = f"{name} failed: out of memory."
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):  # every other job would fail too
             raise
-        outcome.failed[job] = f"{job.image} failed: {error}"
+        outcome.failed[job] = f"{name} failed: {error}"

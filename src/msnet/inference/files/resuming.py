@@ -20,10 +20,10 @@ def recorded(path: Path, out: OutputFolder) -> dict[str, Any]:
     return next(reversed(versions.values()), {})
 
 
-def job_key(job: "Job", recipe: str) -> str:
+def job_key(source: Path, recipe: str) -> str:
     """Changes with the image, and with `recipe`: the model and every option that could change a mask."""
-    status = job.image.stat()
-    stamp = [recipe, os.path.abspath(job.image), status.st_size, status.st_mtime_ns]  # noqa: PTH100
+    status = source.stat()
+    stamp = [recipe, os.path.abspath(source), status.st_size, status.st_mtime_ns]  # noqa: PTH100
     return hashlib.sha256(ascii(stamp).encode()).hexdigest()[:24]
 
 
@@ -67,9 +67,9 @@ def remove_stale_outputs(job: "Job", key: str, out: OutputFolder) -> None:
                 out.remove(each)
 
 
-def remove_stale_tables(replaced: Sequence["Job"], rewritten: Sequence[Path], out: OutputFolder) -> None:
+def remove_stale_tables(replaced: Sequence[Path], rewritten: Sequence[Path], out: OutputFolder) -> None:
     """Delete the tables in `out` that may describe a mask that is about to change, and name those outside."""
-    if not any(out.knows(job.mask) for job in replaced):
+    if not any(map(out.knows, replaced)):
         return
     folder, coming = out.folder.resolve(), {path.resolve() for path in rewritten}
     for path in out.paths():

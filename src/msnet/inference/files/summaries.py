@@ -1,30 +1,15 @@
-"""Results that span all images: areas, the least certain images, VOC's archive, and what to tell the user."""
+"""Results that span all images: the least certain images, VOC's archive, and what to tell the user."""
 
-import csv
 import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from msnet.classes import ClassTable
 from msnet.errors import DataError, SettingsError
-from msnet.inference.files.jobs import Job
+from msnet.inference.files.jobs import Job, VideoJob
 from msnet.inference.files.predicting import Outcome
+from msnet.inference.files.tables import TABLE
 from msnet.progress import note
-
-_TABLE = {"table": True}  # marks a recorded file that describes many masks
-
-
-def write_areas(path: Path, outcome: Outcome, classes: ClassTable) -> None:
-    """A CSV with a row per image: its mean confidence, and its pixels of each class."""
-    with (
-        outcome.out.writing(path, facts=_TABLE) as scratch,
-        scratch.open("w", newline="", encoding="utf-8-sig", errors="replace") as file,  # Excel needs the mark
-    ):
-        table = csv.writer(file)
-        table.writerow(["image", "mean confidence", *map(_as_text, classes.names)])
-        for job, facts in outcome.done.items():
-            confidence = "" if facts["confidence"] is None else f"{facts['confidence']:.4f}"
-            table.writerow([_as_text(str(job.image)), confidence, *facts["pixels"]])
 
 
 def least_certain(outcome: Outcome, count: int) -> list[tuple[float, Path]]:
@@ -36,18 +21,19 @@ def least_certain(outcome: Outcome, count: int) -> list[tuple[float, Path]]:
     return sorted(scored)[:count]
 
 
-def require_voc(jobs: Sequence[Job], classes: ClassTable) -> None:
+def require_voc(jobs: Sequence[Job | VideoJob], classes: ClassTable) -> None:
     """Refuse, before any work, what VOC's test server would."""
     if sorted(classes.values) != list(range(21)):
         raise SettingsError("VOC's server takes the label values 0 to 20, and this run has other classes.")
-    if len({job.mask.name for job in jobs if job.mask.name == f"{job.image.stem}.png"}) < len(jobs):
+    images = [job for job in jobs if isinstance(job, Job)]
+    if len({job.mask.name for job in images if job.mask.name == f"{job.image.stem}.png"}) < len(jobs):
         raise SettingsError("VOC's server takes one PNG per image id. Give JPEGs whose names do not repeat.")
 
 
 def write_voc_archive(path: Path, outcome: Outcome, year: int) -> None:
     """The masks as an entry to competition 6, segmentation trained on any data."""
     with (
-        outcome.out.writing(path, facts=_TABLE) as scratch,
+        outcome.out.writing(path, facts=TABLE) as scratch,
         tarfile.open(scratch, "w:gz", compresslevel=1) as archive,
     ):
         for job in outcome.done:
@@ -70,11 +56,6 @@ def note_skipped(outcome: Outcome) -> None:
 
 def require_no_failures(outcome: Outcome, consequence: str = "") -> None:
     if outcome.failed:
-        failed, total = len(outcome.failed), len(outcome.failed) + len(outcome.done)
+        failed, total = len(outcome.failed), len({*outcome.failed, *outcome.done, *outcome.videos})
         reasons = "\n  ".join(outcome.failed.values())
         raise DataError(f"{failed} of {total} image(s) failed{consequence}:\n  {reasons}")
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a name that starts like a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

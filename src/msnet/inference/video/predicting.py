@@ -183,7 +183,10 @@ class _Tiles:
             for tile, tracker, answer in zip(self.plan.tiles, self._trackers, answers, strict=True):
                 logits.append(TileLogits.of(tile, answer.logits, tile.size, tracker.padded))
             self._last = self._predictor.assemble(image, self.plan, logits, self._options)
-        return replace(self._last, indices=self._last.indices.copy(), path=image.path, info=image.info)
+        pixels = image.read(image.window).pixels
+        return replace(
+            self._last, indices=self._last.indices.copy(), pixels=pixels, path=image.path, info=image.info
+        )
 
     def _is_repeat(self, last: Prediction, answers: list[Answer]) -> bool:
         pairs = zip(last.pieces[0].tiles, answers, strict=True)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from msnet.images import ImageInfo
-from msnet.measure.needs import require
 from msnet.measure.objects import MeasuredObject
 from msnet.measure.options import ObjectClasses
 from msnet.measure.polygons.geometry import Polygons, ToLongitudeLatitude, on_map, simplified
@@ -92,9 +91,9 @@ class PolygonWriter:
                 separator = ",\n"
 
     def _append_geopackage(self, objects: Sequence[MeasuredObject], polygons: Polygons) -> None:
+        import pyogrio.raw
         import shapely
 
-        pyogrio = require("pyogrio", "Writing a GeoPackage")
         if self._info.transform:
             polygons = on_map(polygons, self._info)
         rows = [_properties(one, self._classes) for one in objects]
@@ -133,7 +132,7 @@ def _properties(one: MeasuredObject, classes: ObjectClasses) -> dict[str, Any]:
         "object": one.number,
         "class": one.class_name,
         "value": classes.table.values[classes.first_row(one.class_name)],
-        "area": rounded(one.area),
+        "area": float(rounded(one.area)),
         "unit": one.unit,
         "area_px": one.area_px,
         "confidence": None if one.confidence is None else round(one.confidence, 4),

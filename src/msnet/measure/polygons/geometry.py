@@ -9,7 +9,7 @@ from msnet.errors import DataError
 from msnet.images import ImageInfo
 from msnet.measure.regions.finder import Regions
 from msnet.measure.regions.outlines import trace
-from msnet.measure.regions.runs import Runs, group_starts, regions_of
+from msnet.measure.regions.runs import Integers, Runs, group_starts, regions_of
 from msnet.measure.units.ground import crs_of, to_map, transformer
 
 Polygons = NDArray[np.object_]  # of shapely's Polygon or MultiPolygon
@@ -32,12 +32,29 @@ def polygons_of(regions: Regions) -> Polygons:
     rings = shapely.linearrings(outlines.corners, indices=outlines.ring)
     parts = shapely.polygons(rings, indices=outlines.region)
 
-    region = regions.number[order][group_starts(part)]
-    polygons = parts[group_starts(region)]
-    several = np.bincount(region)[region] > 1
+    return _gathered(parts, regions.number[order][group_starts(part)])
+
+
+def _gathered(parts: Polygons, whole: Integers) -> Polygons:
+    """One polygon for each number in `whole`, which says in rising order what each of `parts` belongs to."""
+    import shapely
+
+    polygons = parts[group_starts(whole)]
+    several = np.bincount(whole)[whole] > 1
     if several.any():
-        shapely.multipolygons(parts[several], indices=region[several], out=polygons)
+        shapely.multipolygons(parts[several], indices=whole[several], out=polygons)
     return polygons
+
+
+def _with_short_edges(polygons: Polygons, longest: float) -> Polygons:
+    """Ring by ring: given a polygon, GEOS would spend most of its time on checking the result."""
+    import shapely
+
+    if not len(polygons):
+        return polygons
+    parts, whole = shapely.get_parts(polygons, return_index=True)
+    rings, part = shapely.get_rings(parts, return_index=True)
+    return _gathered(shapely.polygons(shapely.segmentize(rings, longest), indices=part), whole)
 
 
 def simplified(polygons: Polygons, info: ImageInfo, tolerance: float) -> Polygons:
@@ -50,7 +67,7 @@ def simplified(polygons: Polygons, info: ImageInfo, tolerance: float) -> Polygon
         [0, 0, -1, right], [-1, bottom, 0, 0], [right, right, 0, right + 1], [0, bottom + 1, bottom, bottom]
     )
     # Neighbours must have the same points along a shared border, so give them one at every pixel.
-    dense = shapely.transform(shapely.segmentize(np.append(frame, polygons), 1), np.rint)
+    dense = shapely.transform(_with_short_edges(np.append(frame, polygons), 1), np.rint)
     return shapely.coverage_simplify(dense, tolerance)[len(frame) :]
 
 
@@ -85,7 +102,7 @@ class ToLongitudeLatitude:
     def __call__(self, polygons: Polygons) -> Polygons:
         import shapely
 
-        polygons = shapely.transform(shapely.segmentize(polygons, _LONGEST_EDGE), self._convert)
+        polygons = shapely.transform(_with_short_edges(polygons, _LONGEST_EDGE), self._convert)
         west, _, east, _ = shapely.bounds(polygons).T
         for at in np.flatnonzero((west < -180) | (east > 180)):
             polygons[at] = _cut_at_antimeridian(polygons[at])

@@ -33,6 +33,11 @@ class Runs:
     def length(self) -> Integers:
         return self.stop - self.start
 
+    @property
+    def middle(self) -> NDArray[np.float64]:
+        """(runs, 2) as x, y."""
+        return np.stack([self.start + self.length / 2, self.row + 0.5], axis=1)
+
 
 class Contacts(NamedTuple):
     """Pairs of runs that touch, and along how many pixels: 0 where they meet only at a corner."""

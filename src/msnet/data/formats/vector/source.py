@@ -32,10 +32,11 @@ class VectorLabels:
 
         legend, codes, index = _prepared(self.packed, line_width)
         for window in windows:
-            top, left, height, width = window = window or Window(0, 0, *size)
+            place = window or Window(0, 0, *size)
+            top, left, height, width = place
             canvas = np.zeros((height, width), np.int32)
             for at in np.sort(index.query(shapely.box(left, top, left + width, top + height))):
-                _fill(canvas, window, index.geometries[at], codes[at])
+                _fill(canvas, place, index.geometries[at], codes[at])
             yield Raw(canvas, "drawn", legend)
 
 

@@ -1,0 +1,125 @@
+"""The CSV files that span all images and frames: `--areas` and `--objects`."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from msnet.classes import IGNORE
+from msnet.errors import SettingsError
+from msnet.images import ImageFile, image_info, windows
+from msnet.inference.files.jobs import Job
+from msnet.inference.files.predicting import Outcome
+from msnet.inference.files.videos import frame_facts
+from msnet.measure import ImageMeasurer, MaskPiece
+from msnet.measure.table import object_columns, rounded
+from msnet.terminal import show
+
+TABLE = {"table": True}  # marks a recorded file that describes many masks
+_PIECE_SIDE = 2048
+
+
+def table_paths(areas: Path | None, objects: Path | None) -> list[Path]:
+    """The tables that are asked for. Refuses, before any work, names that will not do."""
+    for flag, path in (("--areas", areas), ("--objects", objects)):
+        if path and path.suffix.lower() != ".csv":
+            raise SettingsError(f"{flag} takes the name of a .csv file to write, not {path}.")
+    if areas and objects and areas.resolve() == objects.resolve():
+        raise SettingsError(f"--areas and --objects are two tables, and both are called {areas}. Rename one.")
+    return [path for path in (areas, objects) if path]
+
+
+def write_tables(outcome: Outcome, areas: Path | None, objects: Path | None) -> None:
+    if not outcome.done and not outcome.videos:
+        return
+    if areas:
+        _write_areas(areas, outcome)
+        show(f"Wrote {areas}.")
+    if objects:
+        count = _write_objects(objects, outcome)
+        show(f"Wrote {count} object(s) to {objects}.")
+
+
+def _write_areas(path: Path, outcome: Outcome) -> None:
+    """A row for each image or frame: its mean confidence, and each class's pixels, share, area and objects."""
+    names, kinds = outcome.classes.table.names, outcome.classes.names
+    header = ["image", "mean confidence", *names]
+    header += [f"{name} share" for name in names]
+    header += [f"{name} area" for name in names]
+    header += ["unit", *(f"{kind} count" for kind in kinds)]
+    if outcome.videos:
+        header += ["frame", "time"]
+    with _table(path, outcome, header) as table:
+        for job, facts in outcome.done.items():
+            if "counts" not in facts and job.mask not in outcome.corrected:
+                facts = facts | _totals_of_mask(job, outcome)
+            table.writerow(_padded(_area_row(str(job.image), facts), len(header)))
+        for video in outcome.videos:
+            for facts in frame_facts(video):
+                table.writerow([*_area_row(video.name, facts), facts["frame"], facts["time"]])
+
+
+def _area_row(name: str, facts: dict[str, Any]) -> list[Any]:
+    confidence = "" if facts["confidence"] is None else f"{facts['confidence']:.4f}"
+    row = [_as_text(name), confidence, *facts["pixels"]]
+    if "counts" in facts:
+        total = sum(facts["areas"]) or 1
+        row += [rounded(area / total, 6) for area in facts["areas"]]
+        row += [*map(rounded, facts["areas"]), facts["unit"], *facts["counts"].values()]
+    return row
+
+
+def _totals_of_mask(job: Job, outcome: Outcome) -> dict[str, Any]:
+    """For an image that was finished before its areas were asked for."""
+    measurer = ImageMeasurer(outcome.classes, outcome.extras.measure, image_info(job.image), job.image)
+    with ImageFile(job.mask) as file:
+        height, width = file.info[:2]
+        for window in windows(height, width, _PIECE_SIDE if file.info.windowed else max(height, width)):
+            values = file.read_mask(window).values
+            indices = np.full(values.shape, IGNORE, np.int16)
+            for row, value in enumerate(outcome.classes.table.values):
+                indices[values == value] = row
+            measurer.count(MaskPiece(window, indices))
+    return measurer.totals()
+
+
+def _write_objects(path: Path, outcome: Outcome) -> int:
+    """Join the rows that each image and video has kept. Returns how many there are."""
+    bands = max(facts["bands"] for facts in (*outcome.done.values(), *outcome.videos.values()))
+    when = ["frame", "time"] if outcome.videos else []
+    header = ["image", *when, *object_columns(outcome.classes, bands)]
+    sources = [([_as_text(str(job.image))] + [""] * len(when), job.objects) for job in outcome.done]
+    sources += [([_as_text(video.name)], video.objects) for video in outcome.videos]
+    count, class_column = 0, header.index("class")
+    with _table(path, outcome, header) as table:
+        for first_cells, kept in sources:
+            with kept.open(newline="", encoding="utf-8") as file:
+                for cells in csv.reader(file):
+                    row = first_cells + cells
+                    row[class_column] = _as_text(row[class_column])
+                    table.writerow(_padded(row, len(header)))
+                    count += 1
+    return count
+
+
+@contextmanager
+def _table(path: Path, outcome: Outcome, header: Iterable[str]) -> Iterator[Any]:
+    with (
+        outcome.out.writing(path, facts=TABLE) as scratch,
+        scratch.open("w", newline="", encoding="utf-8-sig", errors="replace") as file,  # Excel needs the mark
+    ):
+        table = csv.writer(file)
+        table.writerow(map(_as_text, header))
+        yield table
+
+
+def _padded(row: list[Any], length: int) -> list[Any]:
+    return row + [""] * (length - len(row))
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
