@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.images import Picture, Window, windows
+from msnet.inference.arg_max import enlarged_arg_max
 from msnet.inference.enlarging import Axis, taps
 from msnet.inference.planning import CRF_MARGIN, Tile, grown, strips
 
@@ -28,6 +29,15 @@ _SAMPLES_PER_SIDE = 48
 _CRF_VALUES = 2**26  # pixels times classes in one block, where ...
 _LATTICE_VALUES = 32  # ... the CRF's own tables count as this many classes
 _UNDECIDED = -1
+
+
+class _TileLabels(NamedTuple):
+    """The arg max of a tile's logits at some resolution, and how each axis goes from there to the image."""
+
+    window: Window
+    values: NDArray[np.int16]
+    rows: Axis
+    columns: Axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +59,8 @@ class TileLogits:
         return cls(tile.window, values, rows, columns)
 
     @functools.cached_property
-    def best(self) -> NDArray[np.int16]:
-        return self.values.argmax(axis=2).astype(np.int16)
+    def best(self) -> _TileLabels:
+        return _TileLabels(self.window, self.values.argmax(axis=2).astype(np.int16), self.rows, self.columns)
 
 
 class Piece(NamedTuple):
@@ -84,8 +94,11 @@ class Assembler:
     def _arg_max(self, piece: Piece) -> NDArray[np.int16]:
         labels = np.empty(piece.window[2:], np.int16)
         at_once = _pixels_at_once(piece)
+        finer = _finer_labels(piece)
+        if finer and finer[0].values.shape == labels.shape:
+            return finer[0].values
         for part, tiles in _parts(piece.tiles, piece.window, _LABELS_AT_ONCE):
-            found = _unanimous(tiles, part)
+            found = _unanimous(finer or [tile.best for tile in tiles], part)
             undecided = np.flatnonzero(found < 0)
             for start in range(0, len(undecided), at_once):
                 chosen = undecided[start : start + at_once]
@@ -210,11 +223,23 @@ def _intervals(
         yield start, stop, [tile for tile in tiles if spans[tile].start <= start < spans[tile].stop]
 
 
-def _unanimous(tiles: Sequence[TileLogits], part: Window) -> NDArray[np.int16]:
+def _finer_labels(piece: Piece) -> list[_TileLabels] | None:
+    """For an image that is one tile, its labels at the size that the model saw. They leave little undecided."""
+    tile, *others = piece.tiles
+    rows, columns = tile.rows, tile.columns
+    if others or columns.flip or piece.window != tile.window or not rows.coarse < rows.seen <= 2 * rows.side:
+        return None
+    labels = enlarged_arg_max(tile.values, rows, columns)
+    rows = rows._replace(padded=rows.seen, coarse=rows.seen)
+    columns = columns._replace(padded=columns.seen, coarse=columns.seen)
+    return [_TileLabels(tile.window, labels, rows, columns)]
+
+
+def _unanimous(tiles: Sequence[_TileLabels], part: Window) -> NDArray[np.int16]:
     """Over `part`, which every tile covers: the class that all of a pixel's taps favour, or _UNDECIDED."""
     votes = []
     for tile in tiles:
-        labels = tile.best
+        labels = tile.values
         for axis, enlarging in enumerate((tile.rows, tile.columns)):
             wanted = part.within(tile.window).slices[axis]
             labels = _agreed([labels.take(tap, axis) for tap in taps(enlarging).positions[:, wanted]])
