@@ -2,7 +2,7 @@
 
     python benchmarks/paper_speed.py [--models NAME ...] [--trials N] [--device cpu]
 
-On a GPU it also times torch.compile, and the practical family at 512x512. Weights are random, so nothing is
+--compile also times torch.compile, and the practical family is timed at 512x512. Weights are random, so nothing is
 downloaded. "Train" is a forward pass, both losses, the backward pass and an SGD step. "Test" is a forward
 pass to full-size logits, with the copy of the model that `predict` uses. Each time is the fastest trial's,
 as the peak is, since a shared machine's other work can only slow a trial down.
@@ -20,7 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from msnet import hardware
 from msnet.inference import tuned
 from msnet.inference.backends.packing import pack_convolutions
-from msnet.models import MODELS, create_model
+from msnet.models import MODELS, create_model, use_cuda_kernels
 
 CLASSES = 150  # ADE20K's
 PUBLISHED = {  # train and test, on a GTX Titan X
@@ -92,6 +92,7 @@ def measure(name: str, device: torch.device, dtype: torch.dtype, trials: int, co
                 row["test, compiled"] = fastest(lambda: fast(image), 3 * trials)
         fast = None
 
+    use_cuda_kernels(model)
     model.to(memory_format=LAST).train()
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimiser = torch.optim.SGD(trained, lr=1e-5, momentum=0.9, weight_decay=5e-4, fused=True)
@@ -119,16 +120,18 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=list(MODELS))
     parser.add_argument("--trials", type=int, help="20 on a GPU, as in the paper, and 3 on a CPU")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--compile", action="store_true")
     given = parser.parse_args()
     hardware.limit_threads()
     hardware.keep_freed_memory(huge=True)  # as training does
     device = hardware.choose_device(given.device)
     dtype, gpu = hardware.choose_precision(device), device.type == "cuda"
-    names = given.models or [*PUBLISHED, *(name for name in MODELS if gpu and name not in PUBLISHED)]
+    names = given.models or list(PUBLISHED)
+    torch.backends.cudnn.benchmark = True  # as training has it
     rows, peak = {}, 0.0
     for name in names:
         peak = max(peak, peak_rate(device, dtype))  # each time, since a shared machine's speed drifts
-        rows[name] = measure(name, device, dtype, given.trials or (20 if gpu else 3), compiled=gpu)
+        rows[name] = measure(name, device, dtype, given.trials or (20 if gpu else 3), given.compile)
 
     where = torch.cuda.get_device_name(device) if gpu else f"{device}, {torch.get_num_threads()} threads"
     print(f"{where}, {dtype}, torch {torch.__version__}. Measured peak: {peak / 1e9:,.0f} GFLOP/s.\n")

@@ -74,7 +74,7 @@ class Settings:
     """What the user asked for. Whatever is None is chosen from the model, the data and the device."""
 
     model: str | None = None
-    """One of `msnet models`. The default is msnet-small."""
+    """One of `msnet models`. The default is msnet-small, or msnet-base where a GPU has the time."""
     backbone: str | None = None
     """A timm CNN for the paper's models, in place of VGG-16."""
     slave: str | None = None

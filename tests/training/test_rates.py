@@ -6,6 +6,8 @@ import torch
 from PIL import Image
 
 from msnet import store
+from msnet.settings import Settings
+from msnet.training.plan.practical_recipe import PracticalRecipe
 from tests.toys import write_scenes
 from tests.training.helpers import PAPER, PRACTICAL, train, weights
 
@@ -47,3 +49,28 @@ def test_thin_classes_get_the_full_resolution_stage(tmp_path, width, fine):
             Image.fromarray(strip).save(tmp_path / "data" / kind / f"{number}.png")
     train(tmp_path / "data", tmp_path / "run", steps=1)
     assert bool(store.read_config(tmp_path / "run").architecture.fine_width) == fine
+
+
+@pytest.mark.parametrize(
+    ("petaflop", "on_cpu", "given", "expected"),
+    [
+        (0.1, True, {}, (None, None, 1.0)),
+        (100, True, {}, (None, None, 1.6)),
+        (8, False, {}, (None, 0.02, 1.6)),
+        (100, False, {}, ("msnet-base", 0.012, 1.6)),
+        (100, False, {"model": "msnet-tiny", "slave_rate": 0}, ("msnet-tiny", 0, 1.0)),
+        (100, False, {"slave": "test_vit", "reuse": 9}, (None, None, 1.6)),
+    ],
+)
+def test_a_larger_budget_buys_more_and_settings_win(petaflop, on_cpu, given, expected):
+    settings, factor = PracticalRecipe.spend(Settings(**given), petaflop, on_cpu=on_cpu, new_model=True)
+    assert (settings.model, settings.slave_rate, factor) == expected
+
+
+@pytest.mark.parametrize(("given", "size"), [({"size": None}, round(1.6 * 224)), ({"size": 64}, 64)])
+def test_a_long_time_enlarges_the_images_unless_their_size_is_given(
+    scenes, tmp_path, monkeypatch, given, size
+):
+    monkeypatch.setattr("msnet.training.plan.start.petaflop_in", lambda *_: 1.0)
+    stop = [lambda event: event.trainer.stop()]
+    assert train(scenes, tmp_path, time="1h", callbacks=stop, **given).config.preprocessing.size == size

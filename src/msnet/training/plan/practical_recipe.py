@@ -1,5 +1,6 @@
 """Our recipe: Muon for hidden convolutions and AdamW for the rest, on many small crops."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,10 +10,15 @@ import torch
 
 from msnet.data import class_images
 from msnet.models import SegmentationModel, first_convolution
+from msnet.settings import Settings
 from msnet.training.optimisers import MOMENTUM, Muon, grouped
 from msnet.training.plan.recipe import Recipe, Situation
 
 _CPU_SIZE, _GPU_SIZE = 512, 768
+# What each step up needs, in petaflop at the device's peak rate.
+_TO_ENLARGE, _TO_TRAIN_THE_SLAVE, _FOR_THE_BASE_MODEL = 0.33, 5.0, 20.0
+_ENLARGEMENT = 1.6
+_SLAVE_RATE, _BASE_SLAVE_RATE = 0.02, 0.012
 _WARM_UP = 0.03
 _RAREST_START = 1e-4
 
@@ -36,6 +42,22 @@ class PracticalRecipe(Recipe):
     def usual_budget(images: int) -> dict[str, Any]:
         """A second per image, from 2 to 15 minutes."""
         return {"time": 60.0 * min(max(2, math.ceil(images / 60)), 15)}
+
+    @staticmethod
+    def spend(
+        settings: Settings, petaflop: float, *, on_cpu: bool, new_model: bool
+    ) -> tuple[Settings, float]:
+        """First finer tokens, then a Slave that learns, then a larger one. More steps alone gain little."""
+        unnamed = new_model and not (settings.model or settings.slave or settings.architecture)
+        if unnamed and not on_cpu and petaflop >= _FOR_THE_BASE_MODEL:
+            settings = dataclasses.replace(settings, model="msnet-base")
+        undecided = settings.slave_rate is None and (settings.reuse or 1) == 1
+        if undecided and not on_cpu and petaflop >= _TO_TRAIN_THE_SLAVE:
+            large = settings.model in ("msnet-base", "msnet-large")
+            settings = dataclasses.replace(settings, slave_rate=_BASE_SLAVE_RATE if large else _SLAVE_RATE)
+        if petaflop < _TO_ENLARGE or settings.model == "msnet-tiny":  # which is chosen for its speed
+            return settings, 1.0
+        return settings, _ENLARGEMENT
 
     @staticmethod
     def defaults(situation: Situation) -> dict[str, Any]:
@@ -95,6 +117,8 @@ class PracticalRecipe(Recipe):
 
 
 def _crop_and_batch(situation: Situation) -> tuple[int, int]:
+    if situation.settings.slave_rate:  # it needs a wide view, having no kept one
+        return (224, 2) if situation.on_cpu else (512, 8)
     if not situation.on_cpu:
         return 320, 16
     if situation.passes < 400:

@@ -95,6 +95,13 @@ class Recipe:
         raise NotImplementedError
 
     @staticmethod
+    def spend(
+        settings: Settings, petaflop: float, *, on_cpu: bool, new_model: bool
+    ) -> tuple[Settings, float]:
+        """`settings` with what so much arithmetic affords, and the most by which it affords to enlarge images."""
+        return settings, 1.0
+
+    @staticmethod
     def defaults(situation: Situation) -> dict[str, Any]:
         raise NotImplementedError
 

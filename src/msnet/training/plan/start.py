@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from msnet import store
+from msnet import hardware, store
 from msnet.classes import ClassTable
 from msnet.data import Sample
 from msnet.errors import SettingsError
@@ -24,8 +24,9 @@ from msnet.progress import note
 from msnet.settings import Settings
 from msnet.store import RunConfig
 from msnet.training.plan import RECIPES
+from msnet.training.plan.capacity import petaflop_in
 from msnet.training.plan.earlier_run import carry_over
-from msnet.training.plan.survey import Survey, choose_scaling, value_range
+from msnet.training.plan.survey import Survey, choose_scaling, enlarged, value_range
 
 LINK_SETTINGS = ("forward_span", "backward_span", "link", "link_gradient")  # fields of either family's spec
 _FINE_BELOW = 4.0  # pixels: classes thinner than this get the Master's full-resolution stage
@@ -50,15 +51,24 @@ def starting_point(
     samples: Sequence[Sample],
     classes: ClassTable,
     found: Survey,
-    *,
-    on_cpu: bool,
-) -> tuple[SegmentationModel, RunConfig]:
+    device: torch.device,
+) -> tuple[SegmentationModel, RunConfig, Settings]:
+    """The model, how it sees the images, and `settings` with a budget and what that affords."""
     earlier = store.load_model(init) if init else None
+    kind = RECIPES[(earlier[1].architecture if earlier else requested_spec(settings)).recipe]
+    on_cpu = device.type == "cpu"
+    settings, enlargement = kind.with_budget(settings, len(samples)), 1.0
+    if settings.time:  # any other budget must give the same run on a faster machine
+        dtype = hardware.choose_precision(device, settings.precision or "auto")
+        petaflop = petaflop_in(float(settings.time), device, dtype)
+        settings, enlargement = kind.spend(settings, petaflop, on_cpu=on_cpu, new_model=not earlier)
+
     spec = earlier[1].architecture if earlier else requested_spec(settings)
     bands = max(sample.bands for sample in samples)  # grey images may stand among colour ones
     if earlier and earlier[1].preprocessing.scaling == "tile":
         settings = dataclasses.replace(settings, scaling=settings.scaling or "tile")
-    scaling = choose_scaling(found, settings, RECIPES[spec.recipe].usual_size(on_cpu=on_cpu))
+    scaling = choose_scaling(found, settings, kind.usual_size(on_cpu=on_cpu))
+    scaling = enlarged(scaling, settings, enlargement)
     if earlier:
         _require_same_model(settings, spec, bands, str(init))
     else:
@@ -73,7 +83,7 @@ def starting_point(
         carry_over(earlier[0], earlier[1].classes, model, classes)
     mean, std = standardisation(model)
     preprocessing = Preprocessing(bands, mean=mean, std=std, **value_range(samples, bands), **scaling)
-    return model, RunConfig(spec, classes, preprocessing)
+    return model, RunConfig(spec, classes, preprocessing), settings
 
 
 def standardisation(model: SegmentationModel) -> tuple[tuple[float, ...], tuple[float, ...]]:

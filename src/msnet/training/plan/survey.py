@@ -18,6 +18,7 @@ _SURVEYED_IMAGES = 24
 _SURVEYED_SIDE = 4096
 _CAMERA_ASPECTS = np.array([5 / 4, 4 / 3, 3 / 2, 16 / 10, 16 / 9, 2])
 _SMALLEST_SIZE = 224  # below this a pretrained net has too few positions to work with
+_LARGEST_ENLARGED = 768
 _THINNEST_KEPT = 3.0  # pixels that the thinnest class keeps, unless it has fewer to begin with
 _THINNEST_IN_TILES = 5.0
 
@@ -101,6 +102,14 @@ def choose_scaling(found: Survey, settings: Settings, usual_size: int) -> dict[s
     scale = settings.scale or max(lowest, min(1.0, _THINNEST_IN_TILES / found.thinnest))
     size = settings.size or min(usual_size, -(-round(found.long_side * scale) // 32) * 32)
     return {"scaling": "tile", "size": size, "span": max(1, round(size / scale))}
+
+
+def enlarged(scaling: dict[str, Any], settings: Settings, factor: float) -> dict[str, Any]:
+    """`scaling` with up to `factor` times the size, unless the user has set that."""
+    if settings.size or settings.scale:
+        return scaling
+    size = scaling["size"]
+    return scaling | {"size": max(size, min(round(factor * size), _LARGEST_ENLARGED))}
 
 
 def value_range(samples: Sequence[Sample], bands: int) -> dict[str, Any]:

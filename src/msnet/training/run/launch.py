@@ -118,7 +118,7 @@ def _begin(
     )
     classes, on_cpu = splits.dataset.classes, device.type == "cpu"
     found = survey(splits.train, classes)
-    model, config = starting_point(settings, request.init, splits.train, classes, found, on_cpu=on_cpu)
+    model, config, settings = starting_point(settings, request.init, splits.train, classes, found, device)
 
     longest = max(max(sample.height, sample.width) for sample in splits.train + splits.val)
     config = dataclasses.replace(
@@ -128,7 +128,6 @@ def _begin(
     kind = RECIPES[config.architecture.recipe]
     if not request.init:
         kind.initialise(model, class_pixels(splits.train, classes))
-    settings = kind.with_budget(settings, len(splits.train))
     pass_seconds = 0.0
     if settings.time:
         precision, scaling = settings.precision or "auto", config.preprocessing.scaling
@@ -203,3 +202,5 @@ def _announce(trainer: Trainer, recipe: Recipe) -> None:
         scaling = f"scaled by {sizing.size / sizing.span:.2g} and cut into tiles of {sizing.size} pixels"
     height, width = recipe.crop_shape
     note(f"Images are {scaling}; crops are {width}x{height}, in batches of {recipe.batch_size}.")
+    if trainer.model.slave is not None:
+        note(f"The Slave {'learns too' if recipe.slave_rate else 'is frozen'}.")

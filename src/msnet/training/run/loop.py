@@ -203,6 +203,11 @@ class Loop:
                 self._log.write(val_miou=float(evaluation.miou))
         config = distributed.on_main(lambda: self._save(evaluation, config))
         note(f"{self.state.step} steps in {format_duration(self._clock())}: {evaluation.caption(noun)}.")
+        milliseconds = 1000 * evaluation.model_seconds / len(self._scored.samples)
+        unit = "such image" if self._scored.images == len(self._scored.samples) else "scored block"
+        note(
+            f"Predicting takes the model about {milliseconds:,.0f} ms for each {unit} on {self.trainer.device}."
+        )
         torch.cuda.empty_cache()
         return config
 
