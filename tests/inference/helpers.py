@@ -18,11 +18,11 @@ def build(config, device="cpu", scaling=None):
 
 def count_batches(segmenter, monkeypatch):
     """A list that gets the size of each batch that the segmenter runs."""
-    sizes, run = [], segmenter.backend.run
+    sizes, run = [], segmenter.backend.start
 
     def counted(tiles, *arguments, **options):
         sizes.append(len(tiles))
         return run(tiles, *arguments, **options)
 
-    monkeypatch.setattr(segmenter.backend, "run", counted)
+    monkeypatch.setattr(segmenter.backend, "start", counted)
     return sizes

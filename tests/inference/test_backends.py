@@ -102,3 +102,18 @@ def test_a_model_that_cannot_be_captured_runs_eagerly():
     for _ in range(4):
         assert_alike(segmenter.predict(IMAGES[0]), expected, 1e-4)
     assert not segmenter.backend.graphs.graphs
+
+
+@pytest.mark.parametrize(("rule", "options"), CASES[:3])
+def test_threads_that_assemble_keep_the_order_and_the_results(rule, options, tmp_path):
+    _, segmenter = build(toy_config(5, **rule))
+    segmenter.backend.assembler = DeviceAssembler(torch.device("cpu"))
+    segmenter.backend.batch_pixels = 2 * 48 * 64
+    images = [*IMAGES, *IMAGES, tmp_path / "missing.png", *IMAGES]
+    expected = list(segmenter.stream_many(images, **options))
+    segmenter.backend.assembler_threads = 2
+    for found, wanted in zip(segmenter.stream_many(images, **options), expected, strict=True):
+        assert str(found.error) == str(wanted.error)
+        for (_, _, prediction), (_, _, same) in zip(found.pieces, wanted.pieces, strict=True):
+            np.testing.assert_array_equal(prediction.indices, same.indices)
+            np.testing.assert_array_equal(prediction.sampled_confidence, same.sampled_confidence)

@@ -2,19 +2,21 @@
 
 import functools
 import os
-import time
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from msnet.classes import ClassTable
 from msnet.errors import MSNetError, SettingsError
 from msnet.images import ImageLike, Picture, Window
 from msnet.inference.assembly import Labels, Piece, TileLogits
 from msnet.inference.backends import Backend, Halves
+from msnet.inference.batching import Batches, PieceWork, TileResult
 from msnet.inference.inputs import ImagePart, InputImage, note_once
 from msnet.inference.joining import join
 from msnet.inference.measuring import confidence_for_objects, mask_piece, objects_of
@@ -54,19 +56,6 @@ class ImageResult:
         if self.error:
             raise self.error
         return iter(self.pieces)
-
-
-class _TileResult(NamedTuple):
-    master: TileLogits
-    slave: TileLogits | None
-
-
-class _Work:
-    """One piece of one image on its way through the steps."""
-
-    def __init__(self, image: InputImage, plan: PiecePlan, results: dict[Tile, _TileResult]) -> None:
-        self.image, self.plan, self.results = image, plan, results
-        self.seconds = 0.0
 
 
 class Predictor:
@@ -152,24 +141,22 @@ class Predictor:
         Files are decoded ahead in threads, and small images share batches.
         """
         chosen = Options(**options)
-        size = self.preprocessing.size
-        most_ahead = 2 * self.backend.batch_size((size, max(1, size * 3 // 4)))
-        threads = self.backend.reader_threads
-        group: list[_Work] = []
-        filled = 0.0
-        for image in prefetch(
-            images, self.preprocessing, self.rgb_bands, threads=threads, most_ahead=most_ahead
-        ):
-            work = self._prepare(image, chosen)
-            if isinstance(work, _Work):
-                group.append(work)
-                filled += self._share_of_batch(work)
-            if filled >= 1 or isinstance(work, ImageResult):
-                yield from self._finish(group, chosen)
-                group, filled = [], 0.0
-            if isinstance(work, ImageResult):
-                yield work
-        yield from self._finish(group, chosen)
+        # The CRF keeps a device busy by itself, and two at once would need twice the memory.
+        threads = 0 if chosen.crf else self.backend.assembler_threads
+        running: deque[Future[list[ImageResult]]] = deque()
+        with ThreadPoolExecutor(max(1, threads)) as pool, closing(self._groups(images, chosen)) as groups:
+            for group, following in groups:
+                batches = Batches(self.backend, group, chosen.slave)
+                if threads:
+                    running.append(pool.submit(self._finish, group, batches, chosen))
+                else:
+                    yield from self._finish(group, batches, chosen)
+                while running and (following or len(running) > threads or running[0].done()):
+                    yield from running.popleft().result()
+                if following:
+                    yield following
+            while running:
+                yield from running.popleft().result()
 
     def video(
         self,
@@ -196,7 +183,31 @@ class Predictor:
         """The Slave and the Master apart, for video."""
         return self.backend.halves()
 
-    def _prepare(self, image: InputImage | MSNetError, options: Options) -> _Work | ImageResult:
+    def _groups(
+        self, images: Iterable[ImageLike | ImagePart], options: Options
+    ) -> Generator[tuple[list[PieceWork], ImageResult | None], None, None]:
+        """Images that fill a batch together, and the mosaic or bad image that cut them short, if one did."""
+        size = self.preprocessing.size
+        most_ahead = 2 * self.backend.batch_size((size, max(1, size * 3 // 4)))
+        threads = self.backend.reader_threads
+        group: list[PieceWork] = []
+        filled = 0.0
+        for image in prefetch(
+            images, self.preprocessing, self.rgb_bands, threads=threads, most_ahead=most_ahead
+        ):
+            work = self._prepare(image, options)
+            following = None
+            if isinstance(work, PieceWork):
+                group.append(work)
+                filled += self._share_of_batch(work)
+            else:
+                following = work
+            if filled >= 1 or following:
+                yield group, following
+                group, filled = [], 0.0
+        yield group, None
+
+    def _prepare(self, image: InputImage | MSNetError, options: Options) -> PieceWork | ImageResult:
         """An image's one piece, to share a batch. A mosaic or a bad image gets its result at once."""
         if isinstance(image, MSNetError):
             return ImageResult(None, error=image)
@@ -208,23 +219,25 @@ class Predictor:
             return ImageResult(None, error=error)
         if image.in_windows or len(plans) > 1:
             return ImageResult(image, self._pieces(image, plans, options))
-        return _Work(image, plans[0], {})
+        return PieceWork(image, plans[0], {})
 
-    def _share_of_batch(self, work: _Work) -> float:
+    def _share_of_batch(self, work: PieceWork) -> float:
         share = sum(1 / self.backend.batch_size(tile.size) for tile in work.plan.tiles)
         return max(share, work.image.info.height * work.image.info.width / _GROUP_PIXELS)
 
-    def _finish(self, group: list[_Work], options: Options) -> Iterator[ImageResult]:
-        self._run(group, options)
+    def _finish(self, group: list[PieceWork], batches: Batches, options: Options) -> list[ImageResult]:
+        batches.wait()
+        results = []
         for work, streamed in zip(group, self._assemble(group, options), strict=True):
-            yield ImageResult(work.image, [streamed])
+            results.append(ImageResult(work.image, [streamed]))
+        return results
 
     def _pieces(self, image: InputImage, plans: list[PiecePlan], options: Options) -> Iterator[Streamed]:
-        results: dict[Tile, _TileResult] = {}
+        results: dict[Tile, TileResult] = {}
         with image.kept_open():
             for plan in plans:
-                work = _Work(image, plan, results)
-                self._run([work], options)
+                work = PieceWork(image, plan, results)
+                Batches(self.backend, [work], options.slave).wait()
                 yield from self._assemble([work], options)
                 results = {tile: results[tile] for tile in plan.keep}
 
@@ -264,47 +277,17 @@ class Predictor:
         blank = np.zeros((side, side, run.bands), run.dtype)
         return self.backend.run([blank], run.working_size(side, side), slave=False).master.nbytes / side**2
 
-    # Step 2: run.
-
-    def _run(self, group: Sequence[_Work], options: Options) -> None:
-        """Add the logits of every tile that the pieces lack. Tiles of one shape share batches."""
-        filling: dict[Any, list[tuple[_Work, Tile, NDArray[Any]]]] = {}
-        for work in group:
-            for tile in work.plan.tiles:
-                if tile in work.results:
-                    continue
-                pixels = work.image.tile_pixels(tile)
-                shape = (pixels.shape, pixels.dtype, tile.size)
-                filling.setdefault(shape, []).append((work, tile, pixels))
-                if len(filling[shape]) == self.backend.batch_size(tile.size):
-                    self._run_batch(filling.pop(shape), options)
-        for batch in filling.values():
-            self._run_batch(batch, options)
-
-    def _run_batch(self, batch: list[tuple[_Work, Tile, NDArray[Any]]], options: Options) -> None:
-        works, tiles, pixels = zip(*batch, strict=True)
-        started = time.perf_counter()
-        found = self.backend.run(pixels, tiles[0].size, slave=options.slave)
-        seconds = (time.perf_counter() - started) / len(batch)
-        for number, (work, tile) in enumerate(zip(works, tiles, strict=True)):
-            master = TileLogits.of(tile, _own(found.master, number), found.seen, found.padded)
-            slave = None
-            if found.slave is not None:
-                slave = TileLogits.of(tile, _own(found.slave, number), found.seen, found.padded)
-            work.results[tile] = _TileResult(master, slave)
-            work.seconds += seconds
-
-    # Step 3: assemble.
+    # Step 2 is `Batches`. Step 3: assemble.
 
     def assemble(
         self, image: InputImage, plan: PiecePlan, logits: Sequence[TileLogits], options: Options
     ) -> Prediction:
         """A piece's prediction, from the Master's logits for each of its tiles."""
-        results = {tile: _TileResult(master, None) for tile, master in zip(plan.tiles, logits, strict=True)}
-        [(_, _, prediction)] = self._assemble([_Work(image, plan, results)], options)
+        results = {tile: TileResult(master, None) for tile, master in zip(plan.tiles, logits, strict=True)}
+        [(_, _, prediction)] = self._assemble([PieceWork(image, plan, results)], options)
         return prediction
 
-    def _assemble(self, group: Sequence[_Work], options: Options) -> list[Streamed]:
+    def _assemble(self, group: Sequence[PieceWork], options: Options) -> list[Streamed]:
         assembler = self.backend.assembler
         masters, slaves = [], []
         for work in group:
@@ -354,11 +337,6 @@ class Predictor:
 
     def crf_settings(self) -> "CRFSettings":
         raise SettingsError("The CRF needs MSNet itself. Use `msnet predict --crf`.")
-
-
-def _own(batch: NDArray[np.float32], number: int) -> NDArray[np.float32]:
-    """One tile's logits, which must not keep the rest of their batch alive."""
-    return batch[0] if len(batch) == 1 else batch[number].copy()
 
 
 def _with_guide(piece: Piece, image: InputImage) -> Piece:

@@ -1,6 +1,6 @@
 """Step 2: running the model. A back end turns a batch of tiles into their logits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,7 @@ class Backend:
     batch_pixels = 2**18  # in one batch, at the size that the model sees
     logit_bytes = 192 * 2**20  # of the tiles of one piece of a mosaic, and of those kept for later pieces
     reader_threads = 1  # that decode images beside it
+    assembler_threads = 0  # that finish earlier batches while it runs the next; with none, they take turns
     assembler = Assembler()
 
     def run(self, tiles: Sequence[NDArray[Any]], size: tuple[int, int], *, slave: bool) -> TileBatch:
@@ -56,6 +57,13 @@ class Backend:
         Tiles are (H, W, bands), of one shape and type, with the run's bands and on its scale of values.
         """
         raise NotImplementedError
+
+    def start(
+        self, tiles: Sequence[NDArray[Any]], size: tuple[int, int], *, slave: bool
+    ) -> Callable[[], TileBatch]:
+        """Begin `run`. Calling the result, in any thread, waits for the logits."""
+        found = self.run(tiles, size, slave=slave)
+        return lambda: found
 
     def halves(self) -> Halves | None:
         """What video runs on. Without it, every frame is a key frame."""

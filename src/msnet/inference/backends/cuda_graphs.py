@@ -23,13 +23,14 @@ class _Captured(NamedTuple):
 class CudaGraphs:
     """Calls `network(pixels, *settings)`, as a graph once the same shape and settings have come up again.
 
-    A call overwrites the outputs of the last, so hold `lock` until they are copied.
+    A call overwrites the outputs of the last, so hold `lock` until their copy is queued.
     """
 
     def __init__(self, network: nn.Module) -> None:
         self.lock = threading.Lock()
         self.graphs: OrderedDict[Any, _Captured] = OrderedDict()
         self._network = network
+        self._last_stream: torch.cuda.Stream | None = None
         self._calls: Counter[Any] = Counter()
         self._captures_left = _MOST_CAPTURES
 
@@ -46,6 +47,10 @@ class CudaGraphs:
             return self._network(pixels, *settings)
         self.graphs.move_to_end(key)
         captured = self.graphs[key]
+        stream = torch.cuda.current_stream()
+        if self._last_stream is not None and self._last_stream != stream:
+            stream.wait_stream(self._last_stream)  # which may not have copied its outputs yet
+        self._last_stream = stream
         captured.pixels.copy_(pixels)
         captured.graph.replay()
         return captured.outputs
@@ -54,6 +59,7 @@ class CudaGraphs:
         del self._calls[key]
         self._captures_left -= 1
         if len(self.graphs) == _KEPT_GRAPHS:
+            torch.cuda.synchronize()  # the oldest may still be running
             self.graphs.popitem(last=False)
         pixels = pixels.clone()
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()

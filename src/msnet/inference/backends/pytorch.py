@@ -1,6 +1,7 @@
 """The PyTorch back end, for CPUs and accelerators."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from msnet import hardware
 from msnet.inference.backends import Backend, Halves, Map, TileBatch
 from msnet.inference.backends.cuda_graphs import CudaGraphs
 from msnet.inference.backends.torch_assembly import DeviceAssembler, TorchAssembler
-from msnet.inference.backends.transfers import download, upload
+from msnet.inference.backends.transfers import Download, upload
 from msnet.models import SegmentationModel
 from msnet.models.normaliser import Normaliser, resize
 from msnet.preprocessing import Preprocessing
@@ -20,6 +21,7 @@ _MOST_BATCH_PIXELS = 2**23
 _DEVICE_BYTES_PER_PIXEL = 8192  # leaves room for the largest backbone, and for the host program
 _MPS_BATCH_PIXELS = 2**20
 _MOST_READERS = 6  # more only fight over the GIL
+_CUDA_ASSEMBLERS = 2
 
 
 class TileNetwork(nn.Module):
@@ -94,26 +96,29 @@ class TorchBackend(Backend):
             self.batch_pixels = _MPS_BATCH_PIXELS
         if device.type == "cuda":
             self.graphs = CudaGraphs(self.network)
+            self.assembler_threads = _CUDA_ASSEMBLERS
             memory = torch.cuda.get_device_properties(device).total_memory
             self.batch_pixels = min(_MOST_BATCH_PIXELS, memory // _DEVICE_BYTES_PER_PIXEL)
 
-    @torch.inference_mode()
     def run(self, tiles: Sequence[NDArray[Any]], size: tuple[int, int], *, slave: bool) -> TileBatch:
+        return self.start(tiles, size, slave=slave)()
+
+    @torch.inference_mode()
+    def start(
+        self, tiles: Sequence[NDArray[Any]], size: tuple[int, int], *, slave: bool
+    ) -> Callable[[], TileBatch]:
         if self.graphs is None:
-            logits = download(self.network(upload(tiles, self.device), size, slave))
+            download = Download(self.network(upload(tiles, self.device), size, slave))
         else:
-            logits = self._run_on_cuda(self.graphs, tiles, size, slave)
-        multiple = self.model.multiple
-        padded = (size[0] + -size[0] % multiple, size[1] + -size[1] % multiple)
-        slave_logits = logits[1] if len(logits) > 1 else None
-        return TileBatch(logits[0], slave_logits, size, padded)
+            download = self._start_on_cuda(self.graphs, tiles, size, slave)
+        return functools.partial(self._wait, download, size)
 
     def halves(self) -> Halves:
         return TorchHalves(self.model, self.device, self.network.dtype)
 
-    def _run_on_cuda(
+    def _start_on_cuda(
         self, graphs: CudaGraphs, tiles: Sequence[NDArray[Any]], size: tuple[int, int], slave: bool
-    ) -> list[NDArray[Any]]:
+    ) -> Download:
         count = len(tiles)
         with graphs.lock, torch.cuda.device(self.device):
             pixels = upload(tiles, self.device)
@@ -121,7 +126,13 @@ class TorchBackend(Backend):
             spare = (1 << (count - 1).bit_length()) - count
             if spare:
                 pixels = torch.cat([pixels, pixels[:spare]])
-            outputs = download([logits[:count] for logits in graphs(pixels, size, slave)])
-        if count == 1:  # it would be kept as it is
-            return [logits.copy() for logits in outputs]
-        return outputs
+            return Download([logits[:count] for logits in graphs(pixels, size, slave)])
+
+    def _wait(self, download: Download, size: tuple[int, int]) -> TileBatch:
+        logits = download.wait()
+        if self.graphs is not None and len(logits[0]) == 1:  # it would be kept as it is, in pinned memory
+            logits = [values.copy() for values in logits]
+        multiple = self.model.multiple
+        padded = (size[0] + -size[0] % multiple, size[1] + -size[1] % multiple)
+        slave_logits = logits[1] if len(logits) > 1 else None
+        return TileBatch(logits[0], slave_logits, size, padded)

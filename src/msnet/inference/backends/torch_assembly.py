@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from msnet.images import Window
 from msnet.inference.assembly import Assembler, Labels, Piece, sample_grid
-from msnet.inference.backends.transfers import download, upload
+from msnet.inference.backends.transfers import Download, upload
 from msnet.inference.enlarging import Axis, taps
 from msnet.inference.planning import strips
 
@@ -69,7 +69,7 @@ class DeviceAssembler(TorchAssembler):
             first_row = (rows.start - top) % rows.step
             samples.append(logits[:, :, first_row :: rows.step, columns].div(temperature))
         confidence = torch.cat(samples, dim=2).softmax(dim=1).amax(dim=1)
-        found = zip(*download([indices, confidence]), strict=True)
+        found = zip(*Download([indices, confidence]).wait(), strict=True)
         return [Labels(labels.copy(), sampled.copy()) for labels, sampled in found]
 
     def probabilities(
@@ -85,7 +85,7 @@ class DeviceAssembler(TorchAssembler):
         return self._enlarge(piece, self._upload([piece]), window)[0].div_(temperature).softmax(dim=0)
 
     def to_numpy(self, values: Tensor) -> NDArray[Any]:
-        return download([values])[0]
+        return Download([values]).wait()[0]
 
     def _upload(self, pieces: Sequence[Piece]) -> list[Tensor]:
         """For each tile of pieces that are laid out alike, their logits, (B, C, h, w)."""

@@ -19,14 +19,23 @@ def upload(arrays: Sequence[NDArray[Any]], device: torch.device) -> Tensor:
     return stacked.to(device, non_blocking=pinned)
 
 
-def download(tensors: Sequence[Tensor]) -> list[NDArray[Any]]:
-    """Tensors of one device as arrays, after one wait. Copy what is to be kept: pinned memory is scarce."""
-    device = tensors[0].device
-    if device.type != "cuda":
-        return [tensor.cpu().numpy() for tensor in tensors]
-    copies = []
-    for tensor in tensors:
-        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
-        copies.append(pinned.copy_(tensor, non_blocking=True))
-    torch.cuda.current_stream(device).synchronize()
-    return [copy.numpy() for copy in copies]
+class Download:
+    """Tensors of one device on their way to the host. Work that is queued later may overwrite them."""
+
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        device = tensors[0].device
+        self._arrived = None
+        if device.type != "cuda":
+            self._copies = [tensor.cpu() for tensor in tensors]
+            return
+        self._copies = []
+        for tensor in tensors:
+            pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
+            self._copies.append(pinned.copy_(tensor, non_blocking=True))
+        self._arrived = torch.cuda.current_stream(device).record_event()
+
+    def wait(self) -> list[NDArray[Any]]:
+        """Copy what is to be kept: pinned memory is scarce."""
+        if self._arrived is not None:
+            self._arrived.synchronize()
+        return [copy.numpy() for copy in self._copies]
