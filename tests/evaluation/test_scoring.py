@@ -10,6 +10,7 @@ from sklearn import metrics as sk
 
 from msnet import inference, metrics
 from msnet.data import DataOptions, block_of, open_dataset
+from msnet.data.reading.processes import Processes
 from msnet.errors import DataError
 from msnet.evaluation import draw_subset, evaluate_samples, score_masks
 from msnet.images import Window, write_mask
@@ -75,6 +76,18 @@ def test_threads_and_batches_change_no_figure(segmenter, samples, monkeypatch):
         threaded.boundary == plain.boundary
     ).all()
     assert (threaded.intervals, threaded.temperature) == (plain.intervals, plain.temperature)
+
+
+def test_other_processes_change_no_figure_and_load_no_torch(segmenter, samples, monkeypatch):
+    monkeypatch.setattr("msnet.data.reading.processes._FEWEST_JOBS", 1)
+    plain = evaluate_samples(segmenter, samples, details=True)
+    with Processes(3) as processes:
+        shared = evaluate_samples(segmenter, samples, details=True, processes=processes)
+        loaded = processes.call(eval, "list(__import__('sys').modules)")
+    assert "msnet.evaluation.counting" in loaded and "torch" not in loaded
+    np.testing.assert_array_equal(shared.scores.matrix, plain.scores.matrix)
+    np.testing.assert_array_equal(shared.boundary, plain.boundary)
+    assert (shared.intervals, shared.temperature) == (plain.intervals, plain.temperature)
 
 
 def test_an_unreadable_label_file_stops_the_threads_and_is_named(segmenter, tmp_path, monkeypatch):

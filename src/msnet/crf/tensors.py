@@ -18,7 +18,11 @@ class _Lattice:
         # Apple's GPUs have no float64. No matrix product either: autocast and TF32 would round it.
         precise = torch.float32 if device.type == "mps" else torch.float64
         matrix = torch.tensor(geometry.embedding(settings), dtype=precise, device=device)
-        position = torch.stack([(features * row).sum(1) for row in matrix], 1)
+        # Added in the order of the CPU's kernel. Many pixels lie just on a face between two simplices, where
+        # the last bit decides which vertex exists, and so what the blur can reach.
+        position = features[:, :1] * matrix[:, 0]
+        for feature in range(1, geometry.FEATURES):
+            position += features[:, feature, None] * matrix[:, feature]
         whole = position.floor()
         parts, axes = (position - whole).sort(dim=1, descending=True, stable=True)
         self.weights = (F.pad(parts, (1, 0), value=1.0) - F.pad(parts, (0, 1))).float()

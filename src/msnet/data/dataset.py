@@ -18,6 +18,7 @@ from msnet.data.layout import find_layout
 from msnet.data.options import DataOptions
 from msnet.data.problems import Problem, format_problems, format_unused
 from msnet.data.reading.pairs import PairScan
+from msnet.data.reading.processes import Processes
 from msnet.data.reading.scan import Facts
 from msnet.data.sample import Sample, block_of
 from msnet.errors import DataError
@@ -58,13 +59,14 @@ def open_dataset(
     *,
     classes: ClassTable | None = None,
     splits: Collection[str] | None = None,
+    processes: Processes | None = None,
 ) -> Dataset:
     """Read and check a folder, and say what was decided. Raises one DataError with all fatal problems.
 
     `classes` is a model's table, to read the labels by. With `splits`, only those are read; a folder
-    without splits is always read whole.
+    without splits is always read whole. `processes` share the reading of a large folder.
     """
-    dataset = inspect_dataset(path, options, classes=classes, splits=splits)
+    dataset = inspect_dataset(path, options, classes=classes, splits=splits, processes=processes)
     for line in dataset.decisions + format_unused(dataset.unused):
         note(line)
     if warnings := [problem for problem in dataset.problems if not problem.fatal]:
@@ -80,6 +82,7 @@ def inspect_dataset(
     *,
     classes: ClassTable | None = None,
     splits: Collection[str] | None = None,
+    processes: Processes | None = None,
 ) -> Dataset:
     """As `open_dataset`, but silent, and with fatal problems in the result. It never writes a file."""
     given = read_class_file(Path(options.classes)) if options.classes else None
@@ -93,7 +96,7 @@ def inspect_dataset(
     # Pictures in the other splits are looked at too, but not their labels: training must not see them.
     pairs = [pair for pair in layout.pairs if (pair.split or "all") in wanted or "train" in wanted]
     line_width = options.line_width or (classes.reading if classes else Reading).line_width
-    scanned = PairScan(pairs, wanted, options, line_width, findings).by_split()
+    scanned = PairScan(pairs, wanted, options, line_width, findings, processes).by_split()
     groups = {name: scanned.get(name, []) for name in found}
     separate_copies(groups, findings)
     separate_ground(groups, options, findings)

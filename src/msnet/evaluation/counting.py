@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet import metrics
-from msnet.classes import IGNORE
-from msnet.data import Sample
+from msnet.classes import IGNORE, ClassTable
+from msnet.data import Sample, read_labels
 from msnet.images import IMAGE_SUFFIXES, Window, image_info
 from msnet.metrics import ImageCounts, Scores
 
@@ -61,6 +61,15 @@ def count_piece(
         metrics.confusion_matrix(labels, predicted, num_classes),
         metrics.boundary_counts(labels, predicted, num_classes, width, frame),
     )
+
+
+def read_and_count(
+    sample: Sample, classes: ClassTable, predicted: NDArray, valid: NDArray[np.bool_] | None
+) -> tuple[NDArray[np.int16], PixelCounts]:
+    """The labels and the counts of a whole sample, in one call that another process can take."""
+    labels = without_nodata(read_labels(sample, classes), valid)
+    whole = Window(0, 0, sample.height, sample.width)
+    return labels, count_piece(sample, whole, labels, predicted, len(classes))
 
 
 class RunningCounts:

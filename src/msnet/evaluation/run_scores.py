@@ -4,8 +4,9 @@ import dataclasses
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from msnet import distributed, inference
+from msnet import distributed, hardware, inference
 from msnet.data import DataOptions
+from msnet.data.reading.processes import Processes
 from msnet.errors import SettingsError
 from msnet.evaluation import own_output
 from msnet.evaluation.result import Evaluation, require_labels
@@ -48,7 +49,8 @@ def evaluate(
     else:
         raise SettingsError("A Segmenter has its own scaling, device and precision. Give them to msnet.load.")
 
-    with distributed.joined(segmenter.device):
+    spare_cores = 0 if segmenter.device.type == "cpu" else hardware.cpu_count()
+    with distributed.joined(segmenter.device), Processes(spare_cores) as processes:
         chosen = select_samples(
             segmenter.run,
             data,
@@ -56,11 +58,12 @@ def evaluate(
             split,
             crf=crf,
             config=segmenter.config,
+            processes=processes,
         )
         if split is None:
             require_unseen(chosen)
         evaluation = evaluate_samples(
-            segmenter, chosen.samples, crf=crf, details=details, averaging=averaging
+            segmenter, chosen.samples, crf=crf, details=details, averaging=averaging, processes=processes
         )
     require_labels(evaluation)
     if evaluation.own_output:

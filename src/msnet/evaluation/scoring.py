@@ -14,6 +14,8 @@ import numpy as np
 
 from msnet import distributed, metrics
 from msnet.data import Sample, read_labels
+from msnet.data.labels import MaskFile
+from msnet.data.reading.processes import Processes
 from msnet.errors import DataError
 from msnet.evaluation import own_output
 from msnet.evaluation.counting import (
@@ -21,6 +23,7 @@ from msnet.evaluation.counting import (
     PixelCounts,
     RunningCounts,
     count_piece,
+    read_and_count,
     weighted,
     without_nodata,
 )
@@ -47,12 +50,14 @@ def evaluate_samples(
     crf: bool = False,
     details: bool = False,
     averaging: Averaging = "present",
+    processes: Processes | None = None,
 ) -> Evaluation:
     """Score `predictor`, such as a Segmenter, on `samples`, at their own resolution.
 
     Ignored and no-data pixels are left out.
     Under torchrun every process must call this; each image is run by one, and all get the result.
     `details` also gathers the pictures for a report, and the Slave's scores.
+    `processes` read and count the labels, if there are many.
     """
     subset = samples if isinstance(samples, Subset) else Subset.whole(samples)
     if not subset.samples:
@@ -60,7 +65,7 @@ def evaluate_samples(
     started = time.perf_counter()
     found = _Findings(subset, len(predictor.classes))
     with bar("Scoring", len(distributed.shard(subset.samples))) as progress:
-        for image in _scored_images(predictor, subset, found.probe, crf=crf, details=details):
+        for image in _scored_images(predictor, subset, found.probe, processes, crf=crf, details=details):
             found.add(image)
             progress.advance()
     total, *others = distributed.gather(found)
@@ -90,11 +95,19 @@ def evaluate_samples(
 
 
 def _scored_images(
-    predictor: Predictor, subset: Subset, probe: Probe, *, crf: bool, details: bool
+    predictor: Predictor,
+    subset: Subset,
+    probe: Probe,
+    processes: Processes | None,
+    *,
+    crf: bool,
+    details: bool,
 ) -> Iterator["_ImageScorer"]:
     """This process's share of the images, in order, each with all of its pieces counted."""
     samples, weights = distributed.shard(subset.samples), distributed.shard(subset.weights)
     parts = [ImagePart(sample.image, sample.window) for sample in samples]
+    if processes and not processes.are_worth_it(len(samples)):
+        processes = None
     results = predictor.stream_many(parts, crf=crf, slave=details)
     waiting: deque[tuple[_ImageScorer, Future[None]]] = deque()
     waiting_pixels = 0
@@ -103,7 +116,7 @@ def _scored_images(
     most_waiting = _WAITING_IMAGES if threads > 1 else 0
     with ThreadPoolExecutor(threads) as pool:
         for sample, weight, result in zip(samples, weights, results, strict=True):
-            image = _ImageScorer(sample, weight, predictor, probe, details)
+            image = _ImageScorer(sample, weight, predictor, probe, details, processes)
             counting = None
             for piece in result:
                 if counting:
@@ -131,7 +144,13 @@ class _ImageScorer:
     """Gathers all that is kept of one image, piece by piece."""
 
     def __init__(
-        self, sample: Sample, weight: float, predictor: Predictor, probe: Probe, details: bool
+        self,
+        sample: Sample,
+        weight: float,
+        predictor: Predictor,
+        probe: Probe,
+        details: bool,
+        processes: Processes | None,
     ) -> None:
         self.sample, self.weight = sample, weight
         self.pixels = sample.height * sample.width
@@ -144,18 +163,26 @@ class _ImageScorer:
 
         self._probe, self._temperature = probe, predictor.temperature
         whole = Window(0, 0, sample.height, sample.width)
-        self._corner = sample.window or whole
+        self._whole, self._corner = whole, sample.window or whole
+        self._classes, self._processes = predictor.classes, processes
         read = functools.partial(read_labels, sample, predictor.classes)
         self._labels = PieceReader(sample.labels.path, whole, read)
         # Seeded by the image, so that the draws do not depend on which process has it.
         seed = [zlib.crc32(sample.name.encode(errors="replace")), self._corner.top, self._corner.left]
-        self._probe_random, self._doubt_random = np.random.default_rng(seed).spawn(2)
+        self._probe_random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[0]))
+        if details:
+            self._doubt_random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[1]))
 
     def add(self, place: Window, picture: Picture, prediction: Prediction) -> None:
         num_classes = len(self.counts.matrix)
         piece = place.shifted(-self._corner.top, -self._corner.left)
-        labels = without_nodata(self._labels(piece), picture.valid)
-        counts = count_piece(self.sample, piece, labels, prediction.indices, num_classes)
+        if self._processes and piece == self._whole and isinstance(self.sample.labels, MaskFile):
+            labels, counts = self._processes.call(
+                read_and_count, self.sample, self._classes, prediction.indices, picture.valid
+            )
+        else:
+            labels = without_nodata(self._labels(piece), picture.valid)
+            counts = count_piece(self.sample, piece, labels, prediction.indices, num_classes)
         self.counts = self.counts.plus(counts)
         self.drawn.append(self._probe.draw(labels, prediction, self.weight, self._probe_random))
         calls = own_output.close_calls(self.sample.name, labels, prediction, counts, self._temperature)

@@ -9,6 +9,7 @@ from msnet import store
 from msnet.classes import ClassTable
 from msnet.data import DataOptions, Dataset, Sample, open_dataset
 from msnet.data.discovery.names import split_named
+from msnet.data.reading.processes import Processes
 from msnet.errors import DataError
 from msnet.evaluation.history import History
 from msnet.evaluation.own_output import require_real_labels
@@ -34,6 +35,7 @@ def select_samples(
     *,
     crf: bool = False,
     config: RunConfig | None = None,
+    processes: Processes | None = None,
 ) -> Selection:
     """The images of `data_path` on which to score `run`, read with the run's class table and options.
 
@@ -53,7 +55,7 @@ def select_samples(
     data_path = Path(data_path).expanduser()
     options = _as_trained(options.with_remembered(config.data), history, data_path)
     name = split and split_named(split)
-    dataset = _open(data_path, options, config.classes, name)
+    dataset = _open(data_path, options, config.classes, name, processes)
     samples, origin = _candidates(dataset, history, name)
 
     remarks = []
@@ -132,14 +134,16 @@ def _require_the_runs_labels(history: History, options: DataOptions, data_path: 
         )
 
 
-def _open(path: Path, options: DataOptions, classes: ClassTable, split: str | None) -> Dataset:
+def _open(
+    path: Path, options: DataOptions, classes: ClassTable, split: str | None, processes: Processes | None
+) -> Dataset:
     """Reads one split where that will do, since the training split may be far larger."""
     if split not in (None, "val"):
-        return open_dataset(path, options, classes=classes, splits=[split])
+        return open_dataset(path, options, classes=classes, splits=[split], processes=processes)
     try:
-        return open_dataset(path, options, classes=classes, splits=["val"])
+        return open_dataset(path, options, classes=classes, splits=["val"], processes=processes)
     except DataError:  # there is no such split; any other fault is raised again here
-        return open_dataset(path, options, classes=classes)
+        return open_dataset(path, options, classes=classes, processes=processes)
 
 
 def _candidates(dataset: Dataset, history: History, split: str | None) -> tuple[Sequence[Sample], str]:

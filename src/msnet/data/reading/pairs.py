@@ -6,10 +6,11 @@ from functools import partial
 
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Pair, spread
 from msnet.data.formats.arrays import ARRAY_SUFFIXES
-from msnet.data.labels import OUTSIDE, Blank, Size
+from msnet.data.labels import OUTSIDE, Blank, MaskFile, Size
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, Problem, listing
 from msnet.data.reading.fitting import Resized, Turned, outline_fits
+from msnet.data.reading.processes import Processes
 from msnet.data.reading.scan import Facts, Misfit, in_threads, survey
 from msnet.errors import DataError
 
@@ -27,8 +28,12 @@ class PairScan:
         options: DataOptions,
         line_width: int,
         findings: Findings,
+        processes: Processes | None = None,
     ) -> None:
         self._pairs = list(pairs)
+        self._processes = None
+        if processes and processes.are_worth_it(len(pairs)):
+            self._processes = processes
         self._wanted, self._options, self._line_width, self._findings = wanted, options, line_width, findings
         self._results: dict[int, Facts | Misfit | Problem] = {}
 
@@ -54,12 +59,16 @@ class PairScan:
 
     def _scan(self, positions: Sequence[int], bands: int | None = None) -> None:
         if positions:
-            results = in_threads("Checking", partial(self._survey, bands=bands), positions)
+            threads = self._processes.count if self._processes else None
+            results = in_threads("Checking", partial(self._survey, bands=bands), positions, threads)
             self._results.update(zip(positions, results, strict=True))
 
     def _survey(self, at: int, bands: int | None) -> Facts | Misfit | Problem:
         image, labels, split = self._pairs[at]
-        return survey(image, labels if (split or "all") in self._wanted else None, self._line_width, bands)
+        wanted = labels if (split or "all") in self._wanted else None
+        if self._processes and isinstance(labels, MaskFile):  # other labels may share a parsed file
+            return self._processes.call(survey, image, wanted, self._line_width, bands)
+        return survey(image, wanted, self._line_width, bands)
 
     def _facts(self) -> dict[int, Facts]:
         return {at: result for at, result in self._results.items() if isinstance(result, Facts)}

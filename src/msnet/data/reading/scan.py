@@ -69,10 +69,12 @@ class Misfit(NamedTuple):
     found: Size
 
 
-def in_threads(title: str, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def in_threads(
+    title: str, work: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None
+) -> Iterator[Result]:
     """`work` on each item, in order, under a progress bar. Decoders release the GIL."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    pool = ThreadPoolExecutor(min(cores, 8))
+    pool = ThreadPoolExecutor(threads or min(cores, 8))
     try:
         with bar(title, len(items)) as progress:
             for start in range(0, len(items), 512):  # in batches, so that waiting jobs take no memory
