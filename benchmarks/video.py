@@ -31,7 +31,9 @@ Masks = list[NDArray[np.uint8]]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     for name in ("small", "tiny", "camvid"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--release", type=Path, nargs=2, metavar=("CHECKOUT", "RUN"))
@@ -90,7 +92,9 @@ def compare(segmenter: msnet.Segmenter, clip: list[Shot], flicker: Flicker | Non
         masks.append(prediction.labels)
         keys += prediction.key
     stills = every_frame(segmenter, clip)
-    accuracy = f"{miou(clip, masks):.1f} mIoU against {miou(clip, stills):.1f}; {keys} key frames in {len(clip)}"
+    accuracy = (
+        f"{miou(clip, masks):.1f} mIoU against {miou(clip, stills):.1f}; {keys} key frames in {len(clip)}"
+    )
     if flicker is None:
         return accuracy, ""
     ours, theirs = flicker.rate(masks), flicker.rate(stills)

@@ -86,7 +86,7 @@ def smp_turns(like: RunConfig, frames: Frames, scratch: Path) -> Turns:
     if library.is_installed():
         precision = "bf16" if hardware.choose_precision(torch.device("cpu")) == torch.bfloat16 else "f32"
         graphs = running.Graphs(scratch, model.multiple, precision, torch.get_num_threads())
-        converting.convert(model, graphs)
+        converting.convert(model, graphs, scratch)
         backend = running.OpenVinoBackend(graphs, config.preprocessing)
         paths["OpenVINO"] = Predictor(backend, config.classes, config.preprocessing)
     turns: Turns = {}

@@ -56,7 +56,9 @@ class Segmenter(Predictor):
         self._conversion = None
         chosen: Backend | None = None
         if choosing.is_wanted(backend, run, config, self.device) and run:
-            self._conversion = choosing.Conversion(config, self._checksum(), model.multiple, self.dtype)
+            self._conversion = choosing.Conversion(
+                config, self._checksum(), model.multiple, self.dtype, precision == "auto"
+            )
             chosen = self._conversion.make(run) if backend == "openvino" else self._conversion.find()
         if chosen is None:
             prepared = tuned(model, self.device, self.dtype, in_place=run is not None)
@@ -107,17 +109,15 @@ class Segmenter(Predictor):
         yield from super().stream_many(images, **options)
 
     def prepare_for_many(self) -> None:
-        if not self._has_predicted:  # otherwise an image would get two different masks
-            self.backend = self._converted()
+        self._follow_model()
+        # Once it has predicted, it keeps its back end, or an image would get two different masks.
+        if self._conversion and not self._has_predicted and isinstance(self.backend, TorchBackend):
+            self.backend = self._conversion.make(self._run_to_convert()) or self.backend
 
     def halves(self) -> Halves | None:
-        return self._converted().halves()
-
-    def _converted(self) -> Backend:
         self._follow_model()
-        if self._conversion is None or not isinstance(self.backend, TorchBackend):
-            return self.backend
-        return self._conversion.make(self._unchanged_run()) or self.backend
+        converted = self._conversion and self._conversion.halves(self._run_to_convert())
+        return converted or self.backend.halves()
 
     def _follow_model(self) -> None:
         """Tune a new copy, if `self.model` was handed out and its weights have changed."""
@@ -150,6 +150,11 @@ class Segmenter(Predictor):
             return self.config.checksum
         with (self._unchanged_run() / store.WEIGHTS).open("rb") as file:  # format 1
             return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def _run_to_convert(self) -> Path | None:
+        if self._run_folder is None or _stamp(self._run_folder) != self._stamp:
+            return None
+        return self._run_folder
 
     def _unchanged_run(self) -> Path:
         assert self._run_folder is not None

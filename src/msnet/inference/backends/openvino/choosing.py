@@ -1,25 +1,25 @@
 """Whether a run goes through OpenVINO, and fetching its conversion from the cache or making it."""
 
 import dataclasses
+import functools
 import platform
-import shutil
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from msnet import hardware, store
-from msnet.errors import ExportError, SettingsError
+from msnet.errors import SettingsError
+from msnet.inference.backends import Halves
 from msnet.inference.backends.openvino import cache, library
 from msnet.inference.backends.openvino.converting import convert
-from msnet.inference.backends.openvino.running import Graphs, OpenVinoBackend
+from msnet.inference.backends.openvino.int8 import quantise
+from msnet.inference.backends.openvino.running import SLAVE, Graphs, OpenVinoBackend, OpenVinoHalves, core
 from msnet.models import PAPER_LINK
 from msnet.progress import note
 from msnet.store import RunConfig
 
 # Of the weights. A smaller model gains less than its start costs, and a larger one would flood the cache.
 _WORTHWHILE_BYTES = range(8 * 2**20, 512 * 2**20)
-_REFUSAL = "refused.txt"
 
 
 def is_wanted(choice: str, run: Path | None, config: RunConfig, device: torch.device) -> bool:
@@ -40,40 +40,48 @@ def is_wanted(choice: str, run: Path | None, config: RunConfig, device: torch.de
 
 
 class Conversion:
-    """One run's place in the cache."""
+    """One run's place in the cache. With `int8`, video may use an 8-bit Slave."""
 
-    def __init__(self, config: RunConfig, weights: Any, multiple: int, dtype: torch.dtype) -> None:
-        folder = cache.folder_for([weights, dataclasses.asdict(config.architecture)])
+    def __init__(
+        self, config: RunConfig, weights: str, multiple: int, dtype: torch.dtype, int8: bool
+    ) -> None:
+        folder = cache.home() / cache.name_for([weights, dataclasses.asdict(config.architecture)])
         precision = "bf16" if dtype == torch.bfloat16 else "f32"
         self._graphs = Graphs(folder, multiple, precision, min(torch.get_num_threads(), hardware.cpu_count()))
-        self._preprocessing = config.preprocessing
+        self._preprocessing, self._int8 = config.preprocessing, int8
+        self._halves: Halves | None = None
 
     def find(self) -> OpenVinoBackend | None:
         """The back end, if the conversion is there already."""
-        folder = self._graphs.folder
-        if not cache.holds(folder) or (folder / _REFUSAL).exists():
+        if not cache.is_ready(self._graphs.folder):
             return None
-        try:
-            return OpenVinoBackend(self._graphs, self._preprocessing)
-        except RuntimeError:  # its files were cut short or deleted
-            shutil.rmtree(folder, ignore_errors=True)
-            return None
+        return OpenVinoBackend(self._graphs, self._preprocessing)
 
-    def make(self, run: Path) -> OpenVinoBackend | None:
+    def make(self, run: Path | None) -> OpenVinoBackend | None:
         """The back end, converting `run` if need be. Where that fails, the user is told and there is none."""
-        backend = self.find()
-        if backend or cache.holds(self._graphs.folder):
-            return backend
-        try:
-            with cache.filling(self._graphs.folder) as folder:
-                note("Converting this model for OpenVINO, which is done once.")
-                try:
-                    convert(store.load_model(run)[0], dataclasses.replace(self._graphs, folder=folder))
-                except ExportError as error:
-                    note(f"PyTorch runs this model and not OpenVINO, since {error}.")
-                    (folder / _REFUSAL).write_text(str(error), encoding="utf-8")
-        except OSError as error:
-            note(
-                f"PyTorch runs this model, since OpenVINO's copy cannot be stored: {error}. Set XDG_CACHE_HOME."
-            )
+        folder = self._graphs.folder
+        if run and cache.is_missing(folder):
+            note("Converting this model for OpenVINO, which is done once.")
+            write = functools.partial(convert, store.load_model(run)[0], self._graphs)
+            refusal = cache.fill(folder, write)
+            if refusal:
+                note(f"PyTorch runs this model and not OpenVINO, since {refusal}.")
+            cache.forget_old()
         return self.find()
+
+    def halves(self, run: Path | None) -> Halves | None:
+        """For video, compiled for its one shape."""
+        if self._halves is None and self.make(run):
+            self._halves = OpenVinoHalves(self._graphs, fixed=True, slave_folder=self._int8_slave())
+        return self._halves
+
+    def _int8_slave(self) -> Path | None:
+        if not self._int8 or not (self._graphs.folder / SLAVE).is_file():
+            return None
+        # Some processors overflow in 8 bits, so each makes and checks its own.
+        processor = core().get_property("CPU", "FULL_DEVICE_NAME")
+        folder = self._graphs.folder / cache.name_for([processor, self._graphs.precision])
+        if cache.is_missing(folder):
+            note("Preparing this model for video, which is done once.")
+            cache.fill(folder, functools.partial(quantise, self._graphs))
+        return folder if cache.is_ready(folder) else None

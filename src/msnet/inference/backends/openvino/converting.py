@@ -21,18 +21,20 @@ _MOST_ERROR = 1e-3  # of the logits in float32, as a share of their size
 
 
 @torch.no_grad()
-def convert(model: SegmentationModel, graphs: Graphs) -> None:
-    """Write the halves. Raises ExportError unless they give PyTorch's logits at another size."""
+def convert(model: SegmentationModel, graphs: Graphs, folder: Path) -> None:
+    """Write the halves to `folder`. Raises ExportError unless they give PyTorch's logits at another size."""
     slave, master = split(model, slave=True)
     image = torch.from_numpy(drawn_image(3 * model.multiple, 4 * model.multiple, model.spec.bands))[None]
     context = slave(image)
     try:
         if context:
-            _write_graph(slave, [image], graphs.folder / SLAVE)
-        _write_graph(master, [image, *context], graphs.folder / MASTER)
-        halves = OpenVinoHalves(replace(graphs, precision="f32"), fixed=False)
+            _write_graph(slave, [image], folder / SLAVE)
+        _write_graph(master, [image, *context], folder / MASTER)
+        halves = OpenVinoHalves(replace(graphs, folder=folder, precision="f32"), fixed=False)
         other = drawn_image(7 * model.multiple, 5 * model.multiple, model.spec.bands)
         found = halves.segment(other, halves.look(other))
+    except OSError:
+        raise
     except Exception as error:  # the tracer's and the front end's errors share no base
         raise ExportError(f"it cannot convert this model ({type(error).__name__})") from error
     logits = model.scores(torch.from_numpy(other).permute(2, 0, 1)[None], slave=False).master
@@ -70,4 +72,11 @@ def _write_graph(module: nn.Module, example: Sequence[Tensor], path: Path) -> No
         parameter.set_element_type(library.Type.f32)
         parameter.set_partial_shape(library.PartialShape([1, -1, -1, tensor.shape[3]]))
     graph.validate_nodes_and_infer_types()
-    library.save_model(graph, path, compress_to_fp16=False)
+    save_graph(graph, path)
+
+
+def save_graph(graph: Any, path: Path) -> None:
+    try:
+        openvino().save_model(graph, path, compress_to_fp16=False)
+    except RuntimeError as error:
+        raise OSError(None, "its disk may be full") from error

@@ -15,7 +15,8 @@ from msnet.inference.backends.openvino.library import openvino
 from msnet.inference.inputs import resize_pixels, standardise
 from msnet.preprocessing import Preprocessing
 
-SLAVE, MASTER, QUICK_SLAVE = "slave.xml", "master.xml", "slave-int8.xml"
+SLAVE, MASTER = "slave.xml", "master.xml"
+_KEPT_SHAPES = 6  # each holds a copy of the weights
 
 
 @dataclass(frozen=True)
@@ -27,53 +28,59 @@ class Graphs:
     precision: str  # "bf16" or "f32"
     threads: int
 
+    def settings(self) -> dict[str, Any]:
+        return {
+            "INFERENCE_PRECISION_HINT": self.precision,
+            "INFERENCE_NUM_THREADS": self.threads,
+            "ENABLE_CPU_PINNING": False,  # the host program has work for these cores too
+        }
 
-class _Net:
+
+@functools.cache
+def core() -> Any:
+    return openvino().Core()
+
+
+class Net:
     """One graph, compiled when it is first called. With `fixed`, once for each shape, which runs quicker."""
 
-    def __init__(self, graphs: Graphs, name: str, fixed: bool, outputs: int | None = None) -> None:
-        self._graphs, self._name, self._fixed, self._outputs = graphs, name, fixed, outputs
-        self._model = _core().read_model(graphs.folder / name)  # which maps the weights, and reads none
+    def __init__(self, path: Path, graphs: Graphs, fixed: bool, outputs: int | None = None) -> None:
+        self._path, self._graphs, self._fixed, self._outputs = path, graphs, fixed, outputs
+        self._model = core().read_model(path)  # which maps the weights, and reads none
         self._requests: dict[Any, Any] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Net, (self._graphs, self._name, self._fixed, self._outputs)
+        return Net, (self._path, self._graphs, self._fixed, self._outputs)
 
     def __call__(self, *maps: Map) -> list[Map]:
         batches = [np.ascontiguousarray(values)[None] for values in maps]
         key = batches[0].shape if self._fixed else None
         with self._lock:
             if key not in self._requests:
+                if len(self._requests) == _KEPT_SHAPES:
+                    del self._requests[next(iter(self._requests))]
                 self._requests[key] = self._compile(batches).create_infer_request()
             found = self._requests[key].infer(batches, share_inputs=True)
         return [batch[0] for batch in found.to_tuple()]
 
     def _compile(self, batches: list[Map]) -> Any:
-        graphs, model = self._graphs, self._model.clone()
+        model = self._model.clone()
         model = openvino().Model(model.get_results()[: self._outputs], model.get_parameters())
         if self._fixed:
             model.reshape({number: list(batch.shape) for number, batch in enumerate(batches)})
-        settings = {
-            "INFERENCE_PRECISION_HINT": graphs.precision,
-            "INFERENCE_NUM_THREADS": graphs.threads,
-            "ENABLE_CPU_PINNING": False,  # the host program has work for these cores too
-        }
-        return _core().compile_model(model, "CPU", settings)
-
-
-@functools.cache
-def _core() -> Any:
-    return openvino().Core()
+        return core().compile_model(model, "CPU", self._graphs.settings())
 
 
 class OpenVinoHalves(Halves):
-    def __init__(self, graphs: Graphs, *, fixed: bool, slave: str = SLAVE) -> None:
+    """`slave_folder` holds a Slave to use in place of the usual one."""
+
+    def __init__(self, graphs: Graphs, *, fixed: bool, slave_folder: Path | None = None) -> None:
         self.multiple = graphs.multiple
         self._slave = None
-        if (graphs.folder / slave).is_file():
-            self._slave = _Net(graphs, slave, fixed=fixed)
-        self._master = _Net(graphs, MASTER, fixed=fixed, outputs=1)
+        if (graphs.folder / SLAVE).is_file():
+            self._slave = Net((slave_folder or graphs.folder) / SLAVE, graphs, fixed)
+        self._master = Net(graphs.folder / MASTER, graphs, fixed, outputs=1)
 
     def look(self, image: Map) -> list[Map]:
         return self._slave(image) if self._slave else []
@@ -86,10 +93,9 @@ class OpenVinoBackend(Backend):
     """Runs one tile at a time, in graphs that take any shape, so a mask depends on its own image alone."""
 
     def __init__(self, graphs: Graphs, preprocessing: Preprocessing) -> None:
-        self.graphs, self._preprocessing = graphs, preprocessing
+        self._preprocessing = preprocessing
         self._halves = OpenVinoHalves(graphs, fixed=False)
-        self._both_logits = _Net(graphs, MASTER, fixed=False)
-        self._for_video: Halves | None = None
+        self._both_logits = Net(graphs.folder / MASTER, graphs, fixed=False)
 
     def batch_size(self, size: tuple[int, int]) -> int:
         return 1
@@ -98,7 +104,7 @@ class OpenVinoBackend(Backend):
         (pixels,) = tiles
         if pixels.shape[:2] != size:
             pixels = resize_pixels(pixels, size, self._preprocessing)
-        image = standardise(pixels, self._preprocessing, self.graphs.multiple)
+        image = standardise(pixels, self._preprocessing, self._halves.multiple)
         context = self._halves.look(image)
         master = self._halves.segment(image, context)[None]
         slave_logits = None
@@ -108,7 +114,4 @@ class OpenVinoBackend(Backend):
         return TileBatch(master, slave_logits, size, (image.shape[0], image.shape[1]))
 
     def halves(self) -> Halves:
-        if self._for_video is None:
-            quick = (self.graphs.folder / QUICK_SLAVE).is_file()
-            self._for_video = OpenVinoHalves(self.graphs, fixed=True, slave=QUICK_SLAVE if quick else SLAVE)
-        return self._for_video
+        return self._halves
