@@ -66,7 +66,7 @@ def quantise(source: Path, target: Path, config: RunConfig, images: Labelled) ->
     description = images.description
     if images.held_out.images < images.held_out.offered:
         description = f"a random {images.held_out.images} of {description}"
-    schemes = SCHEMES if _has_linear_layers(source) else SCHEMES[1:]
+    schemes = SCHEMES if _linear_layers(source) else SCHEMES[1:]
     for scheme in schemes:
         note(f"Quantising: {scheme.name}")
         with quietly():
@@ -93,10 +93,11 @@ def measure(path: Path, config: RunConfig, images: Subset) -> Measured:
     return Measured(evaluation.scores, path.stat().st_size, evaluation.model_seconds / evaluation.images)
 
 
-def _has_linear_layers(path: Path) -> bool:
+def _linear_layers(path: Path) -> list[str]:
+    """The products with a matrix of weights. Resizing multiplies by constants too, which have more axes."""
     graph = onnx.load(path).graph
-    weights = {tensor.name for tensor in graph.initializer}
-    return any(node.op_type == "MatMul" and node.input[1] in weights for node in graph.node)
+    weights = {tensor.name for tensor in graph.initializer if len(tensor.dims) == 2}
+    return [node.name for node in graph.node if node.op_type == "MatMul" and node.input[1] in weights]
 
 
 def apply_scheme(scheme: Scheme, source: Path, target: Path, pictures: Sequence[NDArray[Any]]) -> None:
@@ -111,7 +112,11 @@ def apply_scheme(scheme: Scheme, source: Path, target: Path, pictures: Sequence[
         )
         source = target
     if scheme.transformer:
-        quantization.quantize_dynamic(source, target, op_types_to_quantize=["MatMul"], **_SAFE_ANYWHERE)
+        only: dict[str, Any] = {
+            "op_types_to_quantize": ["MatMul"],
+            "nodes_to_quantize": _linear_layers(source),
+        }
+        quantization.quantize_dynamic(source, target, **only, **_SAFE_ANYWHERE)
         source = target
     model = onnx.load(source)
     _store_in_8_bits(model.graph)
