@@ -6,10 +6,12 @@ import shlex
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 from msnet.data import read_labels
 from msnet.images import Window
 from tests.data.builders import (
+    COLOURS,
     SIZE,
     faults,
     folder,
@@ -34,6 +36,11 @@ def photos(root, count=6, name="images/pic_{}.jpg"):
     for number in range(count):
         save(root / name.format(number), photo(number))
         yield number
+
+
+def painted(number):
+    """A photo in which each class has a colour of its own."""
+    return np.where(rows(number)[..., None] > 0, COLOURS[rows(number)], photo(number))
 
 
 def offered_masks(dataset):
@@ -77,7 +84,9 @@ def test_two_formats_that_differ_are_refused(tmp_path, change):
     assert layouts == {"LabelMe JSON", "image and mask files"}
 
 
-@pytest.mark.parametrize("name", ["1st_manual/{}_manual1.png", "vessels/{}.png", "gt/v{}x.png"])
+@pytest.mark.parametrize(
+    "name", ["1st_manual/{}_manual1.png", "vessels/{}.png", "vessels/{}.jpg", "gt/v{}x.png"]
+)
 def test_a_second_folder_of_masks_is_not_passed_over(tmp_path, name):
     for number in photos(tmp_path, name="images/{}_training.png"):
         save(tmp_path / name.format(number), binary(rows(number)))
@@ -97,6 +106,7 @@ def test_a_second_folder_of_masks_is_not_passed_over(tmp_path, name):
         "masks/pic_{n}_{name}_mask.png",
         "masks/{name}_pic_{n}.png",
         "masks/pic_{n}/{name}.png",
+        "masks/mask_pic_{n}_{name}.png",
         "images/pic_{n}_{name}.png",
         "masks/{name}/pic_{n}.npy",
         "{name}/pic_{n}.png",
@@ -104,7 +114,8 @@ def test_a_second_folder_of_masks_is_not_passed_over(tmp_path, name):
 )
 def test_one_mask_for_each_class(tmp_path, name, both):
     expected = []
-    for number in photos(tmp_path):
+    for number in range(6):
+        save(tmp_path / f"images/pic_{number}.jpg", painted(number))
         values = [1, 2] if both else [1 + number % 2]
         expected.append(rows(number) * np.isin(rows(number), values))
         for value in values:
@@ -123,9 +134,8 @@ def test_a_model_reads_class_masks_as_it_was_trained(tmp_path):
         save(tmp_path / f"both/masks/{NAMES[1 + number % 2]}/pic_{number}.png", binary(rows(number)))
     for number in photos(tmp_path / "dogs"):
         save(tmp_path / f"dogs/masks/dog/pic_{number}.png", binary(rows(number)))
-    assert (names_at(read(tmp_path / "dogs", read(tmp_path / "both").classes)) == "dog").sum() == (
-        rows(0) == 1
-    ).sum()
+    as_two = read(tmp_path / "both", mask_names="classes").classes
+    assert (names_at(read(tmp_path / "dogs", as_two)) == "dog").sum() == (rows(0) == 1).sum()
     as_one = read(tmp_path / "both", mask_names="one-class").classes
     assert (labels_of(read(tmp_path / "both", as_one))[1] == (rows(1) == 1)).all()
 
@@ -135,6 +145,28 @@ def test_sources_are_not_classes(tmp_path, names):
     for number in photos(tmp_path):
         save(tmp_path / f"masks/{names[number % 2]}/pic_{number}.png", binary(rows(number)))
     assert read(tmp_path).classes.values == [0, 255]
+
+
+@pytest.mark.parametrize("name", ["masks/{1}/pic_{0}.png", "masks/pic_{0}_{1}.png"])
+@pytest.mark.parametrize(
+    ("names", "objects_differ", "other_camera"),
+    [
+        (("kvasir", "clinicdb"), False, False),
+        (("kvasir", "clinicdb"), False, True),
+        (("field", "tile"), True, False),
+    ],
+)
+def test_names_that_may_be_classes_or_sources_need_an_option(
+    tmp_path, name, names, objects_differ, other_camera
+):
+    for number in range(8):
+        odd = number % 2
+        save(tmp_path / f"images/pic_{number}.jpg", painted(number) // (1 + 2 * odd * other_camera))
+        save(tmp_path / name.format(number, names[odd]), binary(rows(number), 1 + odd * objects_differ))
+    (fault,) = faults(look(tmp_path))
+    assert "--mask-names classes" in fault.message
+    assert read(tmp_path, mask_names="one-class").classes.values == [0, 255]
+    assert read(tmp_path, mask_names="classes").classes.names == ["background", *sorted(names)]
 
 
 def test_two_annotators_are_not_classes(tmp_path):
@@ -176,7 +208,48 @@ def test_a_stray_1_may_be_a_rare_class(tmp_path):
     assert read(tmp_path, keep=(255,)).classes.values == [0, 255]
     assert read(tmp_path, ignore=(255,)).classes.values == [0, 1]
     save(tmp_path / "classes.txt", "background\nwound")
-    assert [fault.kind for fault in faults(look(tmp_path))] == ["almost nothing to learn"]
+    assert [fault.kind for fault in faults(look(tmp_path))] == ["two readings"]
+
+
+def grown(pixels, by):
+    return ndimage.binary_dilation(pixels, iterations=by) & ~pixels
+
+
+@pytest.mark.parametrize("white", [255, 65535])
+@pytest.mark.parametrize("stray", ["patch", "rim", "specks"])
+def test_a_1_in_every_black_and_white_mask(tmp_path, stray, white):
+    masks = valued(0, white, count=6)
+    for number, mask in enumerate(masks):
+        specks = np.random.default_rng(number).random(SIZE) < 0.01
+        mask[{"patch": np.s_[-5:-1, 1:5], "rim": grown(mask > 0, 1), "specks": specks}[stray]] = 1
+    (fault,) = faults(look(folder(tmp_path, masks)))
+    assert f"--keep {white}" in fault.message
+    assert np.array_equal(np.equal(labels_of(read(tmp_path, keep=(white,))), 1), np.equal(masks, white))
+
+
+@pytest.mark.parametrize("void", ["outline", "margin"])
+def test_small_objects_beside_unlabelled_pixels(tmp_path, void):
+    masks = np.zeros((6, *SIZE), np.uint8)
+    for number, mask in enumerate(masks):
+        mask[10 + number : 15 + number, 10:15] = 1
+        mask[grown(mask > 0, 4) if void == "outline" else np.s_[:, -12:]] = 255
+    classes = read(folder(tmp_path, masks)).classes
+    assert (classes.values, classes.ignored) == ([0, 1], [255])
+
+
+@pytest.mark.parametrize("whites", [(255, 65535), (254, 255), (1, 255, 65535)])
+def test_binary_masks_saved_in_several_ways(tmp_path, whites):
+    masks = [valued(0, whites[at % len(whites)], count=6)[at] for at in range(6)]
+    dataset = read(folder(tmp_path, masks))
+    assert np.array_equal(labels_of(dataset), valued(0, 1, count=6))
+    assert np.array_equal(labels_of(read(tmp_path, dataset.classes)), valued(0, 1, count=6))
+
+
+def test_two_formats_are_compared_in_every_image(tmp_path):
+    for number in photos(tmp_path, 130, "images/{:03}.jpg"):
+        labelme(tmp_path / f"images/{number:03}.json", rows(number))
+        save(tmp_path / f"masks/{number:03}.png", rows(number) % (2 if number == 1 else 3))
+    assert "001.jpg" in faults(look(tmp_path))[0].message
 
 
 def test_a_few_pixels_are_nothing_to_learn(tmp_path):
@@ -268,7 +341,7 @@ def test_masks_at_another_scale(tmp_path, size):
     assert (read_labels(sample, dataset.classes, window) == labels_of(dataset)[0][window.slices]).all()
 
 
-@pytest.mark.parametrize("name", ["{}_{}", "{}/{}", "{1}{0}"])
+@pytest.mark.parametrize("name", ["{}_{}", "{}/{}", "{1}{0}", "{0}{1}"])
 def test_x_and_y(tmp_path, name):
     for split in ("train", "val"):
         save(tmp_path / name.format("X", split) / "1.png", photo(split))

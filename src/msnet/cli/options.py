@@ -30,6 +30,9 @@ class DataFlags:
     masks: str | None = None
     """The labels' folder or file, or a pattern such as '*_truth.png'."""
 
+    split_lists: str | None = None
+    """Where lists split the images in several ways: a file, a pattern such as 'fold0_*', or none."""
+
     unlabelled: Literal["background", "skip"] | None = None
     """What a photo with no label file is: all background, or not yet labelled."""
 

@@ -28,6 +28,7 @@ class DataOptions:
     mask_orientation: Literal["upright", "stored"] | None = None  # beside photos that EXIF turns
     resize_masks: bool | None = None  # stretch labels of another size over their photos
     ignore_georeference: bool | None = None  # no checks of where masks and splits lie on the map
+    split_lists: str | None = None  # a file or a pattern that picks one of several folds; or "none"
 
     def __post_init__(self) -> None:
         if self.line_width is not None and not 1 <= self.line_width <= 1000:

@@ -13,7 +13,8 @@ from msnet.errors import RunError
 from msnet.images import Window
 
 _SOURCE = "source.json"
-_FOLDER_OPTIONS = ("mask_orientation", "resize_masks", "ignore_georeference")  # true of one folder only
+# True of one folder only.
+_FOLDER_OPTIONS = ("split_lists", "mask_names", "mask_orientation", "resize_masks", "ignore_georeference")
 
 
 class History:

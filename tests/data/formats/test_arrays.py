@@ -60,3 +60,12 @@ def test_objects_guesses_and_huge_arrays_are_refused(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(DataError, match=cause):
             read(tmp_path / name)
+
+
+def test_a_compressed_struct_is_measured_before_it_is_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr("msnet.data.formats.arrays._MOST_BYTES", 100_000)
+    savemat(tmp_path / "small.mat", {"gt": {"mask": IDS}}, do_compression=True)
+    savemat(tmp_path / "large.mat", {"gt": {"mask": IDS, "more": np.zeros(200_000)}}, do_compression=True)
+    assert np.array_equal(read(tmp_path / "small.mat"), IDS)
+    with pytest.raises(DataError, match="unpacks to over"):
+        read(tmp_path / "large.mat")

@@ -92,7 +92,7 @@ def _check_ignored_objects(
     root: Path, samples: Sequence[Sample], classes: ClassTable, options: DataOptions, findings: Findings
 ) -> None:
     """Specks in a few masks, beside far more that is ignored unasked: the objects are what was ignored."""
-    if options.ignore or 255 not in classes.ignored:
+    if options.ignore or 255 not in classes.ignored or findings.is_fatal:
         return
     pixels = _pixels_in(samples)
     objects = _object_pixels(pixels)

@@ -8,6 +8,8 @@ from pathlib import Path
 from msnet.classes import Colour, Key, describe
 from msnet.data.reading.scan import Facts
 
+WHITES = frozenset([1, 254, 255, 65535])  # what tools save a binary mask's object as
+
 
 @dataclass
 class KeyCounts:
@@ -22,7 +24,7 @@ class KeyCounts:
     nodata: set[int] = field(default_factory=set)
     lossy: Path | None = None
     crowded: Path | None = None  # a mask with too many keys to count
-    one_and_255: bool = False  # some mask holds both
+    two_whites: bool = False  # some mask holds two of WHITES
     beside_colours: set[Key] = field(default_factory=set)  # greys in masks that hold colours too
     drawn: bool = False  # labels are shapes
     tolerance: int = 0  # see Reading
@@ -31,6 +33,12 @@ class KeyCounts:
     def levels(self) -> list[Key]:
         """The values and colours, commonest first."""
         return [key for key, _ in self.pixels.most_common() if isinstance(key, int | tuple)]
+
+    @property
+    def whites_are_one_class(self) -> bool:
+        """Whether all masks are binary, and were saved in several ways, such as 0/1 and 0/255."""
+        others = set(self.levels) - {0}
+        return 0 in self.pixels and len(others) > 1 and others <= WHITES and not self.two_whites
 
     def is_solid(self, key: Key) -> bool:
         return self.solid[key] >= 0.25 * self.pixels[key]
@@ -67,7 +75,7 @@ def count_keys(facts: Iterable[Facts], by_colour: bool, *, colours: bool = False
             total.crowded = total.crowded or (None if census.complete else path)
             total.drawn |= census.kind == "drawn" and path != fact.image
         total.files.update(seen)
-        total.one_and_255 |= {1, 255} <= seen
+        total.two_whites |= len(WHITES & seen) > 1
         for key in seen:
             if total.files[key] <= 3:
                 total.examples.setdefault(key, []).append(path)

@@ -15,7 +15,7 @@ from msnet.data.classes.assignment import (
     placeholder,
 )
 from msnet.data.classes.class_files import ClassList, ClassRow
-from msnet.data.classes.encoding import KeyCounts, palettes_mean_colours, where_found
+from msnet.data.classes.encoding import WHITES, KeyCounts, palettes_mean_colours, where_found
 from msnet.data.classes.soft_edges import BLUR
 from msnet.data.labels import BACKGROUND, rows_of
 from msnet.data.options import DataOptions
@@ -168,8 +168,8 @@ def _row_by_key(
     if classes.reading.by_colour and set(total.levels) <= {c[0] for c in classes.palette if len(set(c)) == 1}:
         return classes.reading.row(key)  # colour masks that happen to show nothing but greys
     levels = set(total.levels)
-    if len(classes) == 2 and classes.values[0] == 0 and levels <= {0, 1, 255} and not total.one_and_255:
-        return 1 if key and classes.values[1] in (1, 255) else None  # 0/1 and 0/255 are the same mask
+    if len(classes) == 2 and classes.values[0] == 0 and levels <= {0, *WHITES} and not total.two_whites:
+        return 1 if key and classes.values[1] in WHITES else None  # 0/1 and 0/255 are the same mask
     if stored.tolerance:
         return rows_of([key], replace(stored, tolerance=min(stored.tolerance, BLUR)))[0]
     return IGNORE if key in total.nodata or ignored_beside_ids(key, [*classes.values, key]) else None

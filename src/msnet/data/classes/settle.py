@@ -38,7 +38,7 @@ def new_table(
     sharpen(total, _keys(declared, options), findings)
     if len(total.pixels) > MAX_CLASSES:
         raise DataError(f"The masks hold over {MAX_CLASSES} different values, the limit. Are they class ids?")
-    options = settle_strays(total, values, options, findings)
+    options = settle_strays(facts, total, values, options, findings)
     seen = total.pixels
     if "test" in splits and len(splits) > 1 and not total.tolerance:
         rest = [fact for name, group in splits.items() if name != "test" for fact in group]

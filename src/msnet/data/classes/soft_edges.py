@@ -120,4 +120,4 @@ def _snap(total: KeyCounts, anchors: Sequence[Key], tolerance: int) -> None:
         if distance <= tolerance:
             total.pixels[anchors[which]] += pixels
             total.examples.setdefault(anchors[which], total.examples[key])
-    total.tolerance, total.one_and_255 = tolerance, False
+    total.tolerance, total.two_whites = tolerance, False

@@ -27,7 +27,7 @@ from msnet.data.classes.assignment import (
     renamed_by_id,
 )
 from msnet.data.classes.class_files import ClassList, ClassRow
-from msnet.data.classes.encoding import KeyCounts, where_found
+from msnet.data.classes.encoding import WHITES, KeyCounts, where_found
 from msnet.data.labels import BACKGROUND
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, listing
@@ -118,11 +118,27 @@ def _unlisted(total: KeyCounts, lines: dict[Key, ClassRow], findings: Findings) 
             else:
                 value, free = free, free + 1
             found[fold(key)] = ClassRow(key, value)
-    everything = lines | found
-    if set(total.levels) == {0, 1, 255} and 255 in found and not total.one_and_255 and len(everything) == 3:
-        found[255] = replace(everything[1], value=255)
-        findings.decide("Some masks hold 0 and 1, others 0 and 255: both are one class (or --ignore 255).")
+    if total.whites_are_one_class:
+        found |= _other_whites(total, lines, found, findings)
     return found
+
+
+def _other_whites(
+    total: KeyCounts, listed: dict[Key, ClassRow], unlisted: dict[Key, ClassRow], findings: Findings
+) -> dict[Key, ClassRow]:
+    """Lines that make one class of the values that binary masks were saved with."""
+    whites = sorted(key for key in total.levels if isinstance(key, int) and key)
+    named = [key for key in whites if key in listed]
+    lines = listed | unlisted
+    if len(named) > 1 or len(lines) != len(total.levels):
+        return {}
+    first = (named or whites)[0]
+    others = [key for key in whites if key != first]
+    findings.decide(
+        f"Some masks hold 0 and {first}, others 0 and {listing(others)}: all are one class "
+        f"(or --ignore {others[-1]})."
+    )
+    return {key: replace(lines[first], value=key) for key in others}
 
 
 def _ignored(
@@ -152,7 +168,7 @@ def _ignored(
         title = describe(key)
         if entry.name not in (placeholder(key), key, "ignore"):
             title += f" ({entry.name})"
-        merged = key == 255 and key not in listed and 1 in lines and lines[1].name == entry.name
+        merged = total.whites_are_one_class and key not in listed and _shares_its_name(entry, lines)
         if any(means(token, key, entry) for token in options.ignore):
             ignored.add(key)
         elif any(means(token, key, entry) for token in options.keep) or entry.ignore is False or merged:
@@ -182,6 +198,10 @@ def _ignored(
     return ignored
 
 
+def _shares_its_name(entry: ClassRow, lines: dict[Key, ClassRow]) -> bool:
+    return any(other is not entry and other.name == entry.name for other in lines.values())
+
+
 def _same(found: Key, key: Key) -> bool:
     return (fold(found) if isinstance(found, str) else found) == key
 
@@ -197,7 +217,7 @@ def _judge_unlisted(
         lines[key] = replace(lines[key], name=placeholder(key) if taken else "background")
         shown = describe(key)
         findings.decide(f"{shown} is not in {source}, so it is a class of its own (or --ignore {shown}).")
-    elif key != 255 or lines[key].name == placeholder(key):  # else it has joined class 1
+    elif key not in WHITES or lines[key].name == placeholder(key):  # else it has joined the listed white
         found = next(k for k in total.pixels if _same(k, key))
         names = [e.name for e in declared.entries if e.value is None] if declared else []
         shifted = names and key == len(names) and not any(map(is_background, names))

@@ -16,7 +16,7 @@ from msnet.data.classes.class_files import (
     read_structured,
     read_text,
 )
-from msnet.data.discovery.list_files import SplitList, read_list
+from msnet.data.discovery.lists.list_files import SplitList, read_list
 from msnet.data.discovery.names import meaning
 from msnet.data.discovery.split_lists import assign_splits, index_of, listed_images
 from msnet.data.discovery.tree import Layout, Tree, with_suffix

@@ -38,6 +38,11 @@ def _words(file: Path) -> tuple[str, ...]:
     return tuple(words(plain_stem(file)))
 
 
+def _without_channel(file: Path) -> str:
+    """nnU-Net ends an image's name in the number of its channel."""
+    return plain_stem(file).removesuffix("_0000")
+
+
 class Matcher:
     """Finds each label file's image. A folder of labels follows one rule: the strictest that works."""
 
@@ -65,10 +70,17 @@ class Matcher:
             yield {file: self._by_start(file, placed) for file in files}
             if len(files) > 1:
                 yield self._by_core(files, placed, self._core, _ALL)
+        by_end = {file: self._best(file, _words, _words(file)[1:]) for file in files}  # cat_x.png
+        if all(by_end.values()):
+            yield by_end
+        by_middle = {file: self._best(file, _words, _words(file)[1:-1]) for file in files}  # mask_x_cat.png
+        if all(by_middle.values()):
+            yield by_middle
         if len(files) > 2:  # one typing slip must not hide a folder
             yield self._by_core(files, False, self._usual_core, _MOST)
         yield {file: self._best(file, _loose_stem, _loose_stem(file)) for file in files}
-        yield {file: self._best(file, _words, _words(file)[1:]) for file in files}  # cat_x.png
+        yield by_end
+        yield {file: self._best(file, _without_channel, plain_stem(file)) for file in files}
         yield {file: self._best(file, _words, tuple(words(file.parent.name))) for file in files}  # x/cat.png
 
     def _by_name(self, label: Path, placed: bool) -> list[Path]:

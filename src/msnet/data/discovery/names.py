@@ -9,7 +9,7 @@ Role = Literal["image", "mask"]
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval", "evaluation"), "val"),
-    **dict.fromkeys(("test", "testing", "holdout"), "test"),
+    **dict.fromkeys(("test", "testing", "holdout", "heldout"), "test"),
 }
 _NNUNET = {"r": "train", "s": "test"}
 _IMAGE = "image|img|jpegimage|pngimage|photo|picture|pic|rgb|leftimg8bit|frame|raw|original|input|sat|im"
@@ -45,6 +45,8 @@ def words(name: str) -> list[str]:
 def _humps(name: str) -> list[str]:
     """The words, with `RawImages` or `defaultannot` as two."""
     parts = []
+    name = re.sub(r"(?i)(h[oe]ld)[ _-](?=out(?![a-z]))", r"\1", name)
+    name = re.sub(rf"(?i)^([xy])(?=(?:{_SPLIT})$)", r"\1 ", name)  # xtrain
     for word in re.findall(r"[^\W_]+", name):
         # nnU-Net's imagesTr and labelsTs. On their own these letters could mean anything.
         plain = re.sub(r"^(images|labels)t([rs])$", lambda m: m[1] + _NNUNET[m[2]], word.casefold())

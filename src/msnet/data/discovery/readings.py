@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,12 @@ from numpy.typing import NDArray
 from msnet.classes import Key, Reading
 from msnet.data.discovery.matching import plain_stem
 from msnet.data.discovery.names import words
-from msnet.data.discovery.tree import Layout, Pair, Tree, spread
-from msnet.data.labels import Raw, edges_of, keys_of, read_own_size
+from msnet.data.discovery.tree import Layout, Pair, Tree
+from msnet.data.labels import Raw, edges_of, keys_of, read_own_size, runs
+from msnet.data.reading.scan import in_threads
 from msnet.errors import DataError
 from msnet.images import image_info
 
-_COMPARED = 64  # images
 _MOST_PIXELS = 2**25  # of an image that is compared
 _SLACK = 2  # pixels. Tools differ in how they fill an outline
 _MOST_DIFFERENT = 0.05  # of an image's objects
@@ -117,18 +118,27 @@ def _difference(best: Layout, other: Layout, line_width: int) -> str | None:
             return f"only the second has {pair.image}"
         twins.append((twin, pair))
     tables = {}
-    for first, second in spread(twins, _COMPARED):
-        try:
-            size = image_info(first.image)[:2]
-            if size[0] * size[1] > _MOST_PIXELS:
-                return f"{first.image} is too large to compare them"
-            raws = [read_own_size(pair.labels, size, line_width) for pair in (first, second)]
-        except DataError:  # the scan reports it, if it is in the labels that are read
-            continue
-        if raws[0].codes.shape != raws[1].codes.shape:
-            return f"their sizes differ for {first.image}"
-        tables[first.image] = _meetings(*raws)
+    results = list(in_threads("Comparing labels", partial(_compare, line_width=line_width), twins))
+    for (first, _), result in zip(twins, results, strict=True):
+        if isinstance(result, str):
+            return result
+        tables[first.image] = result
     return _first_disagreement(tables)
+
+
+def _compare(twins: tuple[Pair, Pair], line_width: int) -> Counter[tuple[Key, Key]] | str:
+    """Where one image's two sets of labels meet, or why they cannot be compared."""
+    image = twins[0].image
+    try:
+        size = image_info(image)[:2]
+        if size[0] * size[1] > _MOST_PIXELS:
+            return f"{image} is too large to compare them"
+        first, second = (read_own_size(pair.labels, size, line_width) for pair in twins)
+    except DataError:  # the scan reports it, if it is in the labels that are read
+        return Counter()
+    if first.codes.shape != second.codes.shape:
+        return f"their sizes differ for {image}"
+    return _meetings(first, second)
 
 
 def _meetings(first: Raw, second: Raw) -> Counter[tuple[Key, Key]]:
@@ -138,14 +148,18 @@ def _meetings(first: Raw, second: Raw) -> Counter[tuple[Key, Key]]:
     one, two = _crisp(first), _crisp(second)
     near = [ndimage.maximum_filter(edges_of(codes), 2 * _SLACK + 1) for codes in (one, two)]
     counted = ~(near[0] & near[1])
-    codes_one, at_one = np.unique(one[counted], return_inverse=True)
-    codes_two, at_two = np.unique(two[counted], return_inverse=True)
-    keys_one = keys_of(codes_one, first.kind, first.legend, by_colour=True)
-    keys_two = keys_of(codes_two, second.kind, second.legend, by_colour=True)
-    cells, counts = np.unique(at_one * len(codes_two) + at_two, return_counts=True)
+    one, two = one[counted], two[counted]
     table: Counter[tuple[Key, Key]] = Counter()
-    for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
-        table[keys_one[cell // len(codes_two)], keys_two[cell % len(codes_two)]] += count
+    if not one.size:
+        return table
+    # Masks have few runs of equal codes, so counting those is quick.
+    starts = np.union1d(runs(one)[0], runs(two)[0])
+    codes, inverse = np.unique(np.stack([one[starts], two[starts]]), axis=1, return_inverse=True)
+    counts = np.bincount(inverse.ravel(), np.diff(starts, append=one.size))
+    keys_one = keys_of(codes[0], first.kind, first.legend, by_colour=True)
+    keys_two = keys_of(codes[1], second.kind, second.legend, by_colour=True)
+    for key_one, key_two, count in zip(keys_one, keys_two, counts, strict=True):
+        table[key_one, key_two] += int(count)
     return table
 
 

@@ -1,111 +1,53 @@
 """Giving pairs their splits from lists of names. What a list holds out is never trained on."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from msnet.data.discovery.list_files import SplitList, find_lists, has_number_or_suffix, is_heading
-from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Pair, Tree
+from msnet.data.discovery.lists.choosing import choose_lists
+from msnet.data.discovery.lists.index import Index, without_zeros
+from msnet.data.discovery.lists.list_files import SplitList, has_number_or_suffix, is_heading
+from msnet.data.discovery.names import meaning
+from msnet.data.discovery.tree import Layout, Pair, Tree
 from msnet.data.problems import listing
 
 _BAD_LINE = "bad line in a split list"
 
 
-def without_zeros(name: str) -> str:
-    """`0005` as a spreadsheet leaves it, which takes it for a number."""
-    number = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", name)
-    return number[1] if number else name
-
-
-class Index:
-    """Finds the images that a line of a list means: by name, and by as many folders as it gives."""
-
-    def __init__(self, images: Iterable[Path]) -> None:
-        self._by_end: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-        self._by_other_name: dict[str, list[Path]] = defaultdict(list)
-        for image in images:
-            parts = _parts(image.as_posix())
-            for depth in range(1, min(len(parts), 4) + 1):
-                self._by_end[parts[-depth:]].append(image)
-            if parts[-1].isdecimal():
-                self._by_other_name[without_zeros(parts[-1])].append(image)
-
-    def add_name(self, label: Path, image: Path) -> None:
-        """Some lists name the label files."""
-        images = self._by_other_name[_parts(label.name)[-1]]
-        if image not in images[-1:]:
-            images.append(image)
-
-    def find(self, line: str) -> list[Path]:
-        for name in _names_in(line):
-            parts = _parts(name)
-            for depth in range(min(len(parts), 4), 0, -1):
-                if images := self._by_end.get(parts[-depth:]):
-                    return images
-        return []
-
-    def find_all(self, lines: Sequence[str]) -> dict[str, list[Path]]:
-        """Each line's images. A list of one line may hold many names."""
-        if len(lines) == 1:
-            for separator in (r"\s*[,;\t]\s*", r"\s+"):
-                found = {name: self.find_loosely(name) for name in re.split(separator, lines[0]) if name}
-                if len({images[0] for images in found.values() if images}) > 1:
-                    return found
-        return {line: self.find_loosely(line) for line in lines}
-
-    def find_loosely(self, line: str) -> list[Path]:
-        """As `find`, or else by a number that has lost its zeros, or by the label file's name."""
-        if images := self.find(line):
-            return images
-        for name in _names_in(line):
-            stem = _parts(name)[-1]
-            others = self._by_other_name.get(stem) or self._by_other_name.get(without_zeros(stem))
-            if others:
-                return list(dict.fromkeys(others))
-        return []
-
-
-def _names_in(line: str) -> list[str]:
-    """What may be the name, the likeliest first. A line may go on with the mask's path or a number."""
-    cells = [cell.strip('" ') for cell in re.split(r"[,;\t|]", line)]
-    files = [cell for cell in cells if PurePosixPath(cell.lower()).suffix in PICTURE_SUFFIXES]
-    # A table may have row numbers before the names, and they may be other images' names.
-    names = [line, *files[:1], cells[0], *line.split()[:1]]
-    return [files[0], *names] if len(files) > 1 else names
-
-
-def _parts(name: str) -> tuple[str, ...]:
-    path = PurePosixPath(unicodedata.normalize("NFC", name).casefold())
-    return (*path.parts[:-1], path.stem if path.suffix in PICTURE_SUFFIXES else path.name)
-
-
 def apply_lists(tree: Tree, layout: Layout) -> None:
-    """Give the pairs their splits from the folder's lists."""
-    taken = layout.findings.used | {pair.labels.path for pair in layout.pairs}
-    lists, guesses = find_lists([file for file in tree.files if file not in taken])
-    if not lists and not guesses:
+    """Give the pairs their splits from the folder's lists, or else from the images' own names."""
+    if tree.options.split_lists == "none":
         return
     index = index_of(layout)
-    for guess in guesses:  # test_v2.txt is the test list if it is the only one, and names the images
-        rivals = [other for other in lists + guesses if other.split == guess.split]
-        if len(rivals) == 1 and 2 * sum(bool(index.find_loosely(line)) for line in guess.lines) > len(
-            guess.lines
-        ):
-            lists.append(guess)
-    source = ", ".join(dict.fromkeys(found.path.name for found in lists))
+    lists = choose_lists(tree, layout, index)
     if any(pair.split for pair in layout.pairs):
         _hold_out_listed(layout, lists, index)
     elif members := listed_images(layout, lists, index):
+        source = ", ".join(dict.fromkeys(found.path.name for found in lists))
         assign_splits(layout, members, source)
+    elif members := _splits_in_names(layout):
+        assign_splits(layout, members, "the images' names")
+
+
+def _splits_in_names(layout: Layout) -> list[tuple[Path, str]]:
+    """`train_1.png` beside `testA_1.png`, where every name says its split."""
+    members = []
+    for pair in layout.pairs:
+        split = meaning(pair.image.stem).split
+        if not split:
+            return []
+        members.append((pair.image, split))
+    splits = {split for _, split in members}
+    if "train" not in splits or len(splits) < 2:
+        return []
+    for photo, _ in layout.unlabelled:
+        members.append((photo, meaning(photo.stem).split or "train"))
+    return members
 
 
 def index_of(layout: Layout) -> Index:
-    index = Index([pair.image for pair in layout.pairs] + [photo for photo, _ in layout.unlabelled])
-    for pair in layout.pairs:
-        index.add_name(pair.labels.path, pair.image)
-    return index
+    return Index(layout.pairs, [photo for photo, _ in layout.unlabelled])
 
 
 def listed_images(
@@ -114,7 +56,7 @@ def listed_images(
     """The images that `lists` name, each with its split, after `others`. Reports lines that name none."""
     findings, members = layout.findings, list(others)
     lost_lines = []
-    for path, split, lines in lists:
+    for path, split, lines, _ in lists:
         findings.use(path)
         found = index.find_all(lines)
         for line, images in found.items():
@@ -127,7 +69,7 @@ def listed_images(
     listed = {image for image, _ in members}
     unlisted = [pair.image for pair in layout.pairs if pair.image not in listed]
     train_is_listed = any(split == "train" for _, split in members)
-    for (path, split, lost), found_any in lost_lines:
+    for (path, split, lost, _), found_any in lost_lines:
         # The lost lines may mean images that no list names, which would then be trained on or dropped.
         if unlisted and not (train_is_listed and found_any):
             message = (
@@ -174,7 +116,7 @@ def _hold_out_listed(layout: Layout, lists: Sequence[SplitList], index: Index) -
     splits = {pair.image: pair.split for pair in layout.pairs} | dict(layout.unlabelled)
     present = set(splits.values())
     moves: dict[Path, str] = {}
-    for path, split, lines in lists:
+    for path, split, lines, _ in lists:
         findings.use(path)
         found = index.find_all(lines)
         lost = _lost_lines(found)

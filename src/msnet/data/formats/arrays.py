@@ -1,6 +1,7 @@
 """Masks saved as arrays: NumPy's .npy and .npz, and MATLAB's .mat. Nothing is unpickled."""
 
 import math
+import struct
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -19,6 +20,9 @@ from msnet.images.types import as_labels
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
 _MASK_NAMES = {"mask", "masks", "label", "labels", "labelmap", "segmentation", "seg", "gt", "groundtruth"}
+_MOST_BYTES = 8 * MAX_PIXELS  # the largest mask, as MATLAB's doubles
+_BEST_COMPRESSION = 1032  # of zlib
+_COMPRESSED = 15  # miCOMPRESSED, among a .mat file's types of element
 _FAULTS = (
     OSError,
     EOFError,
@@ -102,6 +106,7 @@ def _from_mat(path: Path, name: str | None) -> NDArray[Any]:
                 variables.append(variable)
         if name:
             variables = [name.partition(".")[0]]
+        _require_small_unpacked(path)
         contents = loadmat(path, variable_names=variables)
     except NotImplementedError:
         raise ValueError("it is of version 7.3, and needs save(..., '-v7')") from None
@@ -117,7 +122,27 @@ def _from_mat(path: Path, name: str | None) -> NDArray[Any]:
             arrays[variable] = content
     maps = [key for key, array in arrays.items() if array.ndim > 1 and min(array.shape[:2]) > 1]
     values = arrays[name or _the_mask(maps)]
+    _require_small(values.shape)
     return values if isinstance(values, np.ndarray) else values.toarray()  # a sparse matrix
+
+
+def _require_small_unpacked(path: Path) -> None:
+    """A struct's header does not say how large its fields are, so its compressed bytes are counted first."""
+    size = path.stat().st_size
+    if size * _BEST_COMPRESSION <= _MOST_BYTES:
+        return
+    unpacked = 0
+    with path.open("rb") as file:
+        order = {b"IM": "<", b"MI": ">"}.get(file.read(128)[126:])
+        while order and file.tell() + 8 <= size:  # version 4 has no such mark, and no compression
+            kind, length = struct.unpack(f"{order}II", file.read(8))
+            end = min(file.tell() + length, size)
+            inflater = zlib.decompressobj()
+            while kind == _COMPRESSED and file.tell() < end and unpacked <= _MOST_BYTES:
+                unpacked += len(inflater.decompress(file.read(min(2**14, end - file.tell()))))
+            file.seek(end)
+    if max(size, unpacked) > _MOST_BYTES:
+        raise ValueError(f"it unpacks to over {_MOST_BYTES // 10**6} MB, the limit")
 
 
 def _the_mask(names: Collection[str]) -> str:

@@ -1,9 +1,6 @@
 """One binary mask for each class, which its folder or its file name gives: `masks/cat/x.png`, `x-cat-0.png`."""
 
-import difflib
 import os
-import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.classes import Key
+from msnet.data.classes.encoding import WHITES
 from msnet.data.discovery.matching import Matches, plain_stem
 from msnet.data.discovery.names import meaning, words
 from msnet.data.discovery.tree import Tree, spread
 from msnet.data.formats.arrays import ARRAY_SUFFIXES, ArrayFile
+from msnet.data.formats.mask_names import Colours, mean_colours, objects_differ, say_classes, say_sources
 from msnet.data.labels import TRANSPARENT, LabelSource, MaskFile, Raw, Size, keys_of, read_own_size, runs
 from msnet.data.problems import Findings, listing
 from msnet.errors import DataError
@@ -28,14 +27,6 @@ JOIN_HINT = (
 _ONE_CLASS = "foreground"
 _SAMPLED = 16  # images whose masks are opened to decide
 _MOST_OVERLAP = 0.2  # of the smaller masks. Two people's versions of the same labels overlap far more
-# Words for where pictures come from, or who labelled them.
-_SOURCES = (
-    "lab field indoor outdoor day night real synthetic sim site batch part set subset fold session source camera "
-    "cam scanner device video seq sequence scene tile patient case annotator expert rater observer reader user "
-    "train training val valid validation test testing auto "
-    "new extra final corrected fixed v version public private internal external"
-)
-_SOURCE_WORDS = frozenset(_SOURCES.split())
 
 
 def mask_source(path: Path) -> LabelSource:
@@ -75,6 +66,7 @@ class _Contents(NamedTuple):
     overlap: float  # the share of the smaller masks that an image's largest one covers too
     cover: dict[str, float]  # each name's mean share of its image
     values: set[int]  # that mark the object
+    colours: dict[str, list[Colours]]  # of the photos, under each name's masks and around them
 
 
 def join_masks(tree: Tree, labels_of: Matches, findings: Findings) -> dict[Path, ClassMasks]:
@@ -96,10 +88,13 @@ def join_masks(tree: Tree, labels_of: Matches, findings: Findings) -> dict[Path,
         return {}
     if not (choice or _may_be_classes(tree, names, several)):
         return {}
-    contents = _look_into(labels_of, names)
+    is_open = not (choice or several or _are_known(tree, names) or say_classes(names))
+    contents = _look_into(labels_of, names, with_photos=is_open)
     if contents is None:
         return {}
     if not choice and not _look_like_classes(contents, several):
+        return {}
+    if is_open and not _settle_by_photos(names, contents, findings):
         return {}
     known = {tuple(words(name)): name for name in tree.class_names}
     joined = {}
@@ -122,22 +117,24 @@ def _may_be_classes(tree: Tree, names: Mapping[Path, str], several: bool) -> boo
     distinct = sorted(set(names.values()))
     if _are_known(tree, names):
         return True
-    if len(distinct) > max(2, len(names) // 2) or len(distinct) > 255:  # hashes or dates
+    if len(distinct) > max(2, 2 * len(names) // 3) or len(distinct) > 255:  # hashes or dates
         return False
-    if several:
-        return True
-    if len(distinct) < 2 or tree.class_names:
-        return False
-    stems = {" ".join(re.findall(r"[^\W\d]{2,}", name)) for name in distinct}
-    if len(stems) == 1:  # batch 1 and batch 2, or site a and site b
-        return stems <= {"class", "cls", "category"}
-    if all(_SOURCE_WORDS.issuperset(stem.split()) for stem in stems):
-        return False
-    counts = Counter(names.values())
-    usual, most = counts.most_common(1)[0]
-    alike = difflib.get_close_matches(usual, distinct, len(distinct), 0.8)
-    slips = [name for name in alike if 4 * counts[name] <= most]
-    return len(distinct) - len(slips) > 1
+    return several or (len(distinct) > 1 and not tree.class_names)
+
+
+def _settle_by_photos(names: Mapping[Path, str], contents: _Contents, findings: Findings) -> bool:
+    """Whether the names are classes. Stops the check unless the names and the photos tell the same."""
+    differ = objects_differ(contents.colours)
+    if differ != say_sources(names):
+        return differ
+    first = next(iter(names))
+    other = next(label for label, name in names.items() if name != names[first])
+    message = (
+        f"The binary masks go by {listing(sorted(set(names.values())))}, as {first} and {other} do. If each name "
+        "is a class, give --mask-names classes. If all mark the same kind of object, give --mask-names one-class."
+    )
+    findings.fail("two readings", first, message)
+    return False
 
 
 def _are_known(tree: Tree, names: Mapping[Path, str]) -> bool:
@@ -151,7 +148,7 @@ def _look_like_classes(contents: _Contents, several: bool) -> bool:
     if several:
         return contents.overlap <= _MOST_OVERLAP
     # Masks with a value for each class need no names, and in mostly white ones the object may be black.
-    has_own_values = bool(contents.values - {1, 255, 65535})
+    has_own_values = len(contents.values) > 1 and not contents.values <= WHITES
     return not has_own_values and min(contents.cover.values()) < 0.75
 
 
@@ -193,15 +190,14 @@ def _extra_words(tree: Tree, label: Path, image: Path, own_only: bool) -> list[s
     return list(dict.fromkeys(in_folder + in_name))
 
 
-def _look_into(labels_of: Matches, names: Mapping[Path, str]) -> _Contents | None:
+def _look_into(labels_of: Matches, names: Mapping[Path, str], with_photos: bool) -> _Contents | None:
     """None unless the masks are binary."""
-    groups = list(labels_of.values())
-    chosen = [*spread(groups, _SAMPLED), *spread([labels for labels in groups if len(labels) > 1], _SAMPLED)]
-    chosen += {names[label]: labels for labels in groups for label in labels}.values()
     covers: dict[str, list[float]] = {}
+    colours: dict[str, list[Colours]] = {}
     values: set[int] = set()
     overlapping = smaller = 0
-    for labels in dict.fromkeys(map(tuple, chosen)):
+    for image in _sample(labels_of, names):
+        labels = labels_of[image]
         masks = []
         for label in labels:
             try:
@@ -215,6 +211,9 @@ def _look_into(labels_of: Matches, names: Mapping[Path, str]) -> _Contents | Non
                 values.add(int(raw.codes[marked].max()))
             covers.setdefault(names[label], []).append(float(marked.mean()))
             masks.append(marked)
+            means = mean_colours(image, marked) if with_photos else None
+            if means is not None:
+                colours.setdefault(names[label], []).append(means)
         masks.sort(key=np.count_nonzero)
         for mask in masks[:-1]:
             smaller += int(np.count_nonzero(mask))
@@ -223,7 +222,19 @@ def _look_into(labels_of: Matches, names: Mapping[Path, str]) -> _Contents | Non
     if not covers:
         return None
     cover = {name: float(np.mean(shares)) for name, shares in covers.items()}
-    return _Contents(overlapping / max(smaller, 1), cover, values)
+    return _Contents(overlapping / max(smaller, 1), cover, values, colours)
+
+
+def _sample(labels_of: Matches, names: Mapping[Path, str]) -> list[Path]:
+    """Some images with each name, and some with several masks."""
+    images_with: dict[str, list[Path]] = {}
+    for image, labels in labels_of.items():
+        for label in labels:
+            images_with.setdefault(names[label], []).append(image)
+    chosen = list(spread([image for image, labels in labels_of.items() if len(labels) > 1], _SAMPLED))
+    for images in images_with.values():
+        chosen += spread(images, max(2, _SAMPLED // len(images_with)))
+    return list(dict.fromkeys(chosen))
 
 
 def _marked(raw: Raw) -> NDArray[np.bool_] | None:

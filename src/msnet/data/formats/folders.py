@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from msnet.data.classes.soft_edges import BLUR
 from msnet.data.discovery.matching import Matcher, Matches, bare_stem, plain_stem
 from msnet.data.discovery.names import stem_meaning, words
 from msnet.data.discovery.pairing import add_unlabelled, labels_by_image, pair_of, refuse_several
@@ -137,7 +138,7 @@ def _refuse_other_masks(tree: Tree, layout: Layout, unpaired: Sequence[Path]) ->
     images = [pair.image for pair in pairs]
     splits = {tree.place(home).split for home in paired}
     names = {_identity(image) for image in images}
-    for folder, files in by_folder(with_suffix(unpaired, *_LOSSLESS)).items():
+    for folder, files in by_folder(with_suffix(unpaired, *PICTURE_SUFFIXES)).items():
         place = tree.place(folder)
         is_sibling = any(folder.parent in (home.parent, home.parent.parent) for home in paired)
         if folder in paired or place.aside or place.role == "image" or not is_sibling:
@@ -165,9 +166,12 @@ def _identity(file: Path) -> object:
 
 def _looks_like_mask(file: Path) -> bool:
     try:
-        flat = read_own_size(mask_source(file)).codes.ravel()
+        raw = read_own_size(mask_source(file))
     except DataError:
         return False
+    flat = raw.codes.ravel()
+    if raw.lossy:
+        return raw.kind == "value" and bool(np.mean((flat > BLUR) & (flat < 255 - BLUR)) < 0.02)
     starts, _ = runs(flat)
     return len(starts) < flat.size / 4 and len(np.unique(flat[starts])) <= 64
 

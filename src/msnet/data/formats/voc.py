@@ -5,10 +5,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from msnet.data.classes.class_files import ClassList, ClassRow
-from msnet.data.discovery.list_files import is_heading, read_list
+from msnet.data.discovery.lists.index import without_zeros
+from msnet.data.discovery.lists.list_files import is_heading, read_list
 from msnet.data.discovery.matching import plain_stem
 from msnet.data.discovery.names import meaning
-from msnet.data.discovery.split_lists import without_zeros
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, with_suffix
 from msnet.data.labels import MaskFile
 

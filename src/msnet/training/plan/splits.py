@@ -92,7 +92,7 @@ def _offered(dataset: Dataset) -> Samples:
 
 
 def _second_folder(val: Path, dataset: Dataset, options: DataOptions) -> Samples:
-    pathless = dataclasses.replace(options, classes=None, images=None, masks=None)
+    pathless = dataclasses.replace(options, classes=None, images=None, masks=None, split_lists=None)
     other = open_dataset(val, pathless, classes=dataset.classes)
     if "val" not in other.splits and len(other.splits) > 1:
         splits = " and ".join(other.splits)

@@ -1,0 +1,1 @@
+"""Lists and tables that say which images are in which split."""

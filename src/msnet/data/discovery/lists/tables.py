@@ -1,0 +1,193 @@
+"""Reading the files that hold all splits: a table with a split column, or JSON or YAML such as `splits.json`."""
+
+import csv
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import dropwhile
+from pathlib import Path
+from typing import Any
+
+from msnet.data.classes.class_files import read_structured, read_text
+from msnet.data.discovery.lists.index import Index
+from msnet.data.discovery.lists.list_files import SplitList, is_heading, is_small
+from msnet.data.discovery.names import meaning, words
+from msnet.data.discovery.tree import by_folder, spread, with_suffix
+from msnet.errors import DataError
+
+_STRUCTURED = (".json", ".yaml", ".yml")
+_SPLIT_COLUMN = re.compile(r"(?:data ?)?(?:split|set|subset|partition)|phase|usage")
+_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_CROWDED = 32  # more files of one type in a folder are label files, unless their names say otherwise
+_MOST_UNNAMED_BYTES = 2**22  # larger JSON files are annotations, and slow to parse
+_MOST_TITLE_LINES = 20
+_SAMPLED = 200  # rows that show what a column holds
+
+
+def table_lists(files: Sequence[Path], index: Index) -> list[SplitList]:
+    """The lists in all such files. One that names no image counts only if its name says that it splits."""
+    lists = []
+    for path in _candidates(files):
+        is_named = _says_split(path)
+        try:
+            if path.suffix.lower() in _STRUCTURED:
+                found = _structured_lists(path, read_structured(path))
+            else:
+                found = _column_lists(path, index)
+        except (DataError, csv.Error):
+            if is_named and path.suffix.lower() == ".json":
+                raise
+            continue
+        if is_named or any(_are_names(one.lines, index) for one in found):
+            lists += found
+    return lists
+
+
+def _says_split(path: Path) -> bool:
+    return not {"split", "splits"}.isdisjoint(words(path.stem))
+
+
+def _candidates(files: Sequence[Path]) -> list[Path]:
+    """The files that are called so, and of the others the shallowest that are no crowd of label files."""
+    files = with_suffix(files, ".csv", ".tsv", ".txt", *_STRUCTURED)
+    named = [file for file in files if _says_split(file) and is_small(file)]
+    others = []
+    for group in by_folder(files).values():
+        types = Counter(file.suffix for file in group)
+        others += [file for file in group if types[file.suffix] <= _CROWDED and not _says_split(file)]
+    others.sort(key=lambda file: len(file.parts))
+    for file in filter(is_small, others[: 2 * _CROWDED]):
+        if file.suffix.lower() not in _STRUCTURED or file.stat().st_size <= _MOST_UNNAMED_BYTES:
+            named.append(file)
+    return named
+
+
+def _are_names(lines: Sequence[str], index: Index) -> bool:
+    """File names count even where their images are lost. Anything else must name images."""
+    has_file_names = any(re.search(r"\.(jpe?g|png|tiff?|bmp|webp)$", line.lower()) for line in lines[:3])
+    return has_file_names or index.knows_most(spread(lines, _SAMPLED))
+
+
+def _split_in(cell: Any) -> str | None:
+    """The split that a cell says, with nothing else."""
+    role, split, rest = meaning(str(cell))
+    return None if role or any(len(word) > 4 for word in rest) else split
+
+
+def _structured_lists(path: Path, data: Any, fold: str = "") -> list[SplitList]:
+    """From each split's names, from each name's split, or from several folds of the first kind."""
+    if isinstance(data, list):
+        data = dict(enumerate(data[:_CROWDED]))
+    if not isinstance(data, dict):
+        return []
+    lines = defaultdict(list)
+    folds = []
+    for key, item in data.items():
+        if isinstance(item, str) and (split := _split_in(item)):
+            lines[split].append(_name_in(key))
+        elif isinstance(item, list) and item and (split := meaning(str(key)).split):
+            lines[split] += map(_name_in, item)
+        elif isinstance(item, dict) and not fold and len(data) <= _CROWDED:
+            folds += _structured_lists(path, item, str(key))
+    if not lines:
+        return folds
+    return [SplitList(path, split, names, fold) for split, names in lines.items()]
+
+
+def _name_in(item: Any) -> str:
+    """A name, or the image of a record or of a pair of names."""
+    if isinstance(item, dict):
+        item = [cell for key, cell in item.items() if meaning(key).role != "mask" and is_heading(key)]
+    if isinstance(item, list) and item:
+        item = item[0]
+    return str(item).replace("\\", "/")
+
+
+def _column_lists(path: Path, index: Index) -> list[SplitList]:
+    header, rows = _read_table(path)
+    columns = {}
+    for at, heading in enumerate(header):
+        splits = _splits_in_column(heading, [row[at] for row in rows])
+        if any(splits):
+            columns[at] = splits
+    others = [at for at in range(len(header)) if at not in columns]
+    if not columns or not others:
+        return []
+    name_at = max(others, key=lambda at: _rank_as_names(header[at], [row[at] for row in rows], index))
+    names = [row[name_at] for row in rows]
+    # A training log has a row for each epoch and phase.
+    if 3 * len(set(names)) <= 2 * len(names) and all(map(str.isdecimal, names)) and not _says_split(path):
+        return []
+    lists = []
+    for at, splits in columns.items():
+        fold = ""
+        if len(columns) > 1:
+            fold = "_".join(words(header[at])) or str(at + 1)
+        lines = defaultdict(list)
+        for name, split in zip(names, splits, strict=True):
+            if split:
+                lines[split].append(name)
+        lists += [SplitList(path, split, members, fold) for split, members in lines.items()]
+    return lists
+
+
+def _read_table(path: Path) -> tuple[list[str], list[list[str]]]:
+    """The header, which is blank if there is none, and the rows below it. A title may lie above."""
+    text = read_text(path).replace("\\", "/")
+    lines = [line.strip(" ") for line in text.splitlines() if line.strip(" ,;\t|")]
+    middle = "".join(spread(lines, _MOST_TITLE_LINES))
+    delimiter = max(",;\t|", key=middle.count)
+    if delimiter not in middle:
+        delimiter = " "
+    rows = []
+    for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+        rows.append([cell.strip() for cell in row])
+    width = max(map(len, spread(rows, _SAMPLED)), default=0)
+    if width < 2:
+        return [], []
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    for at, row in enumerate(rows[:_MOST_TITLE_LINES]):
+        headings = [" ".join(words(cell)) for cell in row]
+        if sum(map(bool, headings)) > 1 and any(map(_heads_splits, headings)):
+            return headings[:width], rows[at + 1 :]
+    rows = list(dropwhile(lambda row: not any(row[1:]), rows)) or rows
+    if any(map(_split_in, rows[0])) and not any(map(is_heading, _without_splits(rows[0]))):
+        return [""] * width, rows
+    return [" ".join(words(cell)) for cell in rows[0][:width]], rows[1:]
+
+
+def _without_splits(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if not _split_in(cell)]
+
+
+def _heads_splits(heading: str) -> bool:
+    return bool(_SPLIT_COLUMN.fullmatch(heading) or (heading.startswith("is ") and meaning(heading).split))
+
+
+def _splits_in_column(heading: str, cells: Sequence[str]) -> list[str | None]:
+    """Each row's split, from words such as "test", or from yes and no under a heading such as is_valid."""
+    if _SPLIT_COLUMN.fullmatch(heading):
+        return [meaning(cell).split for cell in cells]
+    sample = [cell.casefold() for cell in spread(cells, _SAMPLED) if cell]
+    flagged = _split_in(heading)
+    if flagged and set(sample) <= set(_FLAGS):
+        others = "val" if flagged == "train" else None
+        return [flagged if _FLAGS.get(cell.casefold()) else others for cell in cells]
+    says_only_splits = all(_split_in(cell) and not meaning(cell).rest for cell in sample)
+    if sample and says_only_splits:
+        return [_split_in(cell) for cell in cells]
+    return []
+
+
+def _rank_as_names(heading: str, cells: Sequence[str], index: Index) -> tuple[bool, ...]:
+    """Row numbers and class ids may be images' names by chance, so the heading counts too."""
+    sample = spread(cells, _SAMPLED)
+    is_headed = is_heading(heading) and heading not in ("id", "idx")
+    are_distinct = 2 * len(set(sample)) > len(sample)
+    return (
+        is_headed and index.knows_most(sample),
+        is_headed,
+        bool(heading),
+        are_distinct,
+        index.knows_most(sample),
+    )
