@@ -220,3 +220,16 @@ def test_the_ten_lines_in_the_docs(fitted, tmp_path):
     )
     assert "floor" in printed
     assert "blue" in printed
+
+
+def test_copied_runner_does_a_video(fitted, tmp_path):
+    from tests.inference.video.clips import pan, write_clip
+
+    clip = write_clip(tmp_path / "clip.mp4", pan(3))
+    options = "--overlay", "--objects", "objects.csv"
+    run_alone(tmp_path, write_runner(tmp_path), fitted.file, clip, "out", *options, without=())
+    for frame in msnet.load(fitted.run, precision="fp32").video(clip, key_every=1):
+        mask = np.array(Image.open(tmp_path / f"out/clip/{frame.number:06d}.png"))
+        assert np.mean(mask == frame.labels) >= 0.999
+    assert (tmp_path / "out/clip_overlay.mp4").exists()
+    assert "clip.mp4,2,0.08,1," in (tmp_path / "objects.csv").read_text()

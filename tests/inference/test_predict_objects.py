@@ -80,6 +80,24 @@ def test_skipped_images_keep_their_rows(run, tmp_path, monkeypatch):
     assert table("objects.csv") == table("fresh.csv")
 
 
+@pytest.mark.parametrize("in_colour", [False, True])
+def test_a_corrected_mask_is_measured_as_it_now_is(run, tmp_path, capsys, in_colour):
+    save(tmp_path, "a.jpg")
+    command = run, "a.jpg", "--out", "out", "--objects", "objects.csv", "--areas", "areas.csv", "--polygons"
+    assert predict(*command) == 0
+    rows = np.ones((48, 64), int)
+    rows[5:10, 5:15] = 2
+    corrected = (CLASSES.colours if in_colour else np.array(CLASSES.values, np.uint8))[rows]
+    Image.fromarray(corrected).save("out/a.png")
+    assert predict(*command) == 0
+    assert [(row["class"], row["area"]) for row in table("objects.csv")] == [("sky", "50"), ("road", "3022")]
+    assert [(row["sky"], row["sky count"]) for row in table("areas.csv")] == [("50", "1")]
+    assert json.loads(Path("out/a.geojson").read_text())["features"][0]["properties"]["area"] == 50
+    corrected[0, 0] = 77
+    Image.fromarray(corrected).save("out/a.png")
+    assert predict(*command) == 1 and "which is no class" in capsys.readouterr().err
+
+
 def test_polygons_follow_the_rule_for_files(run, tmp_path, capsys):
     save(tmp_path, "in/a.jpg", "in/a.tif", "in/b.jpg")
     assert predict(run, "in", "--out", "out", "--polygons") == 0

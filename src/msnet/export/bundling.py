@@ -2,6 +2,7 @@
 
 Imports at the top of a module are followed, through any `__init__`, to the module that defines the name.
 Imports inside a function or under TYPE_CHECKING are not, so that is where torch and the CRF belong.
+Video is the exception: its modules come along, and their libraries are imported when it is first used.
 The modules keep their text and share one namespace; a name that is taken gains its module's as a suffix.
 """
 
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 _PACKAGE = Path(__file__).parents[1]
+_VIDEO, _VIDEO_LIBRARIES = "msnet.inference.video.", ("av", "cv2")
+_IMPORT_VIDEO = "import_video_libraries()"
 
 
 class Origin(NamedTuple):
@@ -36,6 +39,7 @@ class _Module:
         self.defined: list[str] = []
         self.imported: dict[str, Origin] = {}
         self.dropped: list[ast.stmt] = []
+        self.video_imports: list[ast.stmt] = []  # inside functions
         for statement in self.tree.body:
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 self.imported.update(_imports(statement))
@@ -44,6 +48,10 @@ class _Module:
                 self.dropped.append(statement)
             else:
                 self.defined.extend(_definitions(statement))
+                for node in ast.walk(statement):
+                    if isinstance(node, ast.ImportFrom) and str(node.module).startswith(_VIDEO):
+                        self.imported.update(_imports(node))
+                        self.video_imports.append(node)
 
     def attributes_of(self, name: str) -> list[str]:
         """Every `x` that the source reads as `name.x`."""
@@ -63,9 +71,11 @@ class _Module:
         for line, column, name in sorted(places, reverse=True):
             before, after = lines[line - 1][:column], lines[line - 1][column:]
             lines[line - 1] = before + re.sub(rf"\b{name}\b", renames[name], after.decode(), count=1).encode()
-        for statement in self.dropped:
+        for statement in self.dropped + self.video_imports:
             for line in range(statement.lineno - 1, statement.end_lineno or 0):
                 lines[line] = b""
+        for statement in self.video_imports:
+            lines[statement.lineno - 1] = f"{' ' * statement.col_offset}{_IMPORT_VIDEO}\n".encode()
         return re.sub(r"\n{4,}", "\n\n\n", b"".join(lines).decode()).strip()
 
 
@@ -84,10 +94,15 @@ class _Bundle:
         sections = []
         for module in self._included:
             sections.append(self._section(module))
-        imports = []
+        imports, for_video = [], {}
         for origin, name in self._names.items():
-            if not _is_ours(origin.module):
+            if origin.module.partition(".")[0] in _VIDEO_LIBRARIES:
+                for_video[name] = _import_line(origin, name)
+            elif not _is_ours(origin.module):
                 imports.append(_import_line(origin, name))
+        if for_video:
+            lines = [f"def {_IMPORT_VIDEO} -> None:", f"global {', '.join(for_video)}", *for_video.values()]
+            sections.insert(0, f"{' = '.join(for_video)} = None\n\n\n" + "\n    ".join(lines))
         imports.sort(key=lambda line: ("__future__" not in line, line.startswith("from"), line))
         manual = ast.get_docstring(self._module(entry).tree)
         return "\n\n\n".join([f'"""{manual}\n"""\n\n' + "\n".join(imports), *sections]) + "\n"

@@ -30,5 +30,5 @@ class Bar:
 
 
 @contextmanager
-def bar(title: str, total: float) -> Iterator[Bar]:
+def bar(title: str, total: float, *, eta: bool = True) -> Iterator[Bar]:
     yield Bar(title, total)

@@ -3,6 +3,8 @@
     pip install numpy pillow onnxruntime     # and rasterio, for large, multi-band or georeferenced TIFFs
     python msnet_runner.py model.onnx image.tif mask.tif
     python msnet_runner.py model.onnx photos masks --confidence
+    pip install av opencv-python-headless    # for video
+    python msnet_runner.py model.onnx clip.mp4 masks --overlay
     pip install scipy shapely                # to measure; and scikit-image, pyproj or pyogrio when it asks
     python msnet_runner.py model.onnx photos masks --objects objects.csv --polygons
 
@@ -25,6 +27,7 @@ from msnet.export.onnx_backend import OnnxPredictor
 from msnet.images import IMAGE_SUFFIXES, MAX_PIXELS, TIFF_SUFFIXES, ImageLike, as_picture, image_info
 from msnet.inference.files import Extras, Job, VideoJob, plan_jobs, predict_files, summaries, tables
 from msnet.inference.saving import values_and_nodata
+from msnet.inference.video.sources import is_video
 from msnet.measure import MeasureOptions
 from msnet.preprocessing import Scaling
 from msnet.terminal import forgiving_output, printable, show
@@ -54,7 +57,9 @@ class Runner:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Segment images with an ONNX file from `msnet export`.")
     parser.add_argument("model", type=Path, help="the .onnx file")
-    parser.add_argument("images", type=Path, nargs="+", help="JPEG, PNG, TIFF, BMP or WebP files, or folders")
+    parser.add_argument(
+        "images", nargs="+", help="images, videos, folders of them, a camera's number or a stream"
+    )
     parser.add_argument("out", type=Path, help="the folder for the masks; for one image, also a .png or .tif")
     parser.add_argument("--overlay", action="store_true", help="also write the image, tinted by class")
     parser.add_argument("--confidence", action="store_true", help="also write each label's probability")
@@ -99,7 +104,7 @@ def _segment(given: argparse.Namespace) -> None:
     jobs: list[Job | VideoJob]
     one_file = given.out.suffix.lower() in IMAGE_SUFFIXES and not given.out.is_dir()
     if one_file:
-        jobs, folder = [_named_job(given.images, given.out)], given.out.parent
+        jobs, folder = [_named_job(list(map(Path, given.images)), given.out)], given.out.parent
     else:
         jobs, folder = plan_jobs(given.images, given.out), given.out
     predictor = Runner(given.model, scaling=given.scaling).predictor
@@ -122,8 +127,10 @@ def _segment(given: argparse.Namespace) -> None:
 def _named_job(images: Sequence[Path], mask: Path) -> Job:
     if mask.suffix.lower() not in (".png", *TIFF_SUFFIXES):
         raise SettingsError(f"The last name is where masks go, so {mask} must be a folder, .png or .tif.")
-    if len(images) > 1 or images[0].is_dir():
-        raise SettingsError(f"{mask} can hold only one mask. For several images, give a folder last.")
+    if len(images) > 1 or images[0].is_dir() or is_video(images[0]):
+        raise SettingsError(
+            f"{mask} can hold only one mask. For several images or a video, give a folder last."
+        )
     info = image_info(images[0])
     if mask.suffix.lower() == ".png" and info.height * info.width > MAX_PIXELS:
         raise SettingsError(f"{images[0]} is too large for a PNG mask. Write a .tif.")

@@ -12,7 +12,7 @@ from msnet.errors import DataError
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"})
 TIFF_SUFFIXES = (".tif", ".tiff")
 MAX_PIXELS = 100_000_000  # of anything that is decoded in one go
-GEO_EXTRA = "pip install rasterio"  # all that the geo extra holds
+GEO_EXTRA = "pip install rasterio pyproj pyogrio"  # all that the geo extra holds
 
 # a, b, c, d, e, f: the corner of the pixel at (column, row) is at x = a column + b row + c, y = d column + e row + f.
 Transform = tuple[float, float, float, float, float, float]

@@ -48,6 +48,11 @@ class Extras:
             paths.append(job.overlay)
         if self.confidence:
             paths.append(job.confidence)
+        return paths + self.measured_paths(job)
+
+    def measured_paths(self, job: Job) -> list[Path]:
+        """The extras that describe the mask's objects."""
+        paths = []
         if self.polygons:
             paths.append(job.polygons(self.polygons))
         if self.objects:
@@ -171,7 +176,7 @@ class ImageWriter:
         for window in images.windows(height, width, _PART_SIDE):
             part = piece.crop(window.shifted(top, left))
             put_mask(part.window, part.indices)
-            self._counts += _count_classes(part.indices, self._classes.table)
+            self._counts += count_classes(part.indices, self._classes.table)
             if self._put_overlay and part.pixels is not None:
                 rgb = self._image.rgb(Picture(part.pixels))
                 self._put_overlay(part.window, render.overlay(rgb, part.indices, self._classes.table.colours))
@@ -189,7 +194,7 @@ class ImageWriter:
             self._measurer.count(piece)
 
 
-def _count_classes(indices: NDArray[np.int16], classes: ClassTable) -> NDArray[np.int64]:
+def count_classes(indices: NDArray[np.int16], classes: ClassTable) -> NDArray[np.int64]:
     """Pixels of each class, without the ignored ones."""
     if len(classes) > 255:
         return np.bincount(indices.ravel() - IGNORE, minlength=len(classes) + 1)[1:]

@@ -15,6 +15,7 @@ from msnet.errors import MSNetError
 from msnet.files import OutputFolder
 from msnet.images import Picture, Window
 from msnet.inference.files import resuming, videos
+from msnet.inference.files.finished_masks import measure_mask
 from msnet.inference.files.jobs import Job, VideoJob
 from msnet.inference.files.outputs import Extras, ImageWriter
 from msnet.inference.planning import Options
@@ -79,12 +80,15 @@ def predict_files(
     video_keys = _videos_to_do(clips, f"{recipe} {key_every}", overwrite, claimed, outcome)
     outcome.out.claim(claimed, inputs=[job.image for job in images] + [job.path for job in clips])
     outcome.skipped = len(outcome.done) + len(outcome.videos)
-    replaced = [job.mask for job in keys] + [job.frames for job in video_keys]
+    replaced = {job.mask: key for job, key in keys.items()} | {
+        job.frames: key for job, key in video_keys.items()
+    }
     resuming.remove_stale_tables(replaced, tables, outcome.out)
     if extras.needs_objects and classes.background is not None and not extras.measure.background:
         name = predictor.classes.names[classes.background]
         note(f"The background is {name}, which gets no objects (or --background).")
 
+    _measure_finished(predictor.preprocessing.bands, outcome)
     if keys:
         _predict(predictor, keys, extras, options, outcome)
     for job, key in video_keys.items():
@@ -108,6 +112,8 @@ def _images_to_do(
                 claimed[path] = job.image
         with _reporting(job, outcome):
             key = resuming.job_key(job.image, recipe)
+            if job.mask in corrected:  # its objects are found anew
+                paths = [path for path in paths if path not in outcome.extras.measured_paths(job)]
             facts = resuming.finished_facts(paths, corrected, key, out)
             if facts:
                 outcome.done[job] = facts
@@ -133,6 +139,21 @@ def _videos_to_do(
             keys[job] = key
             claimed |= dict.fromkeys([job.frames, *videos.earlier_files(job)], job.path)
     return keys
+
+
+def _measure_finished(bands: int, outcome: Outcome) -> None:
+    """Make the tables and polygons of the skipped images true of their masks, as those are now."""
+    extras, corrected = outcome.extras, set(outcome.corrected)
+    for job, facts in list(outcome.done.items()):
+        paths = []
+        if job.mask in corrected:
+            paths = [path for path in extras.measured_paths(job) if path not in corrected]
+        if paths or (extras.totals and (job.mask in corrected or "counts" not in facts)):
+            del outcome.done[job]
+            with _reporting(job, outcome):
+                outcome.done[job] = facts | measure_mask(
+                    job, bands, outcome.classes, extras, paths, outcome.out
+                )
 
 
 def _predict(

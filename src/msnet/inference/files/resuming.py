@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,9 +67,14 @@ def remove_stale_outputs(job: "Job", key: str, out: OutputFolder) -> None:
                 out.remove(each)
 
 
-def remove_stale_tables(replaced: Sequence[Path], rewritten: Sequence[Path], out: OutputFolder) -> None:
-    """Delete the tables in `out` that may describe a mask that is about to change, and name those outside."""
-    if not any(map(out.knows, replaced)):
+def remove_stale_tables(replaced: Mapping[Path, str], rewritten: Sequence[Path], out: OutputFolder) -> None:
+    """Delete the tables in `out` that may describe a mask that is about to change, and name those outside.
+
+    `replaced` gives each mask's new key. Under its old one, it comes out the same.
+    """
+    if not any(
+        out.knows(path) and (out.find(path) or {}).get("key") != key for path, key in replaced.items()
+    ):
         return
     folder, coming = out.folder.resolve(), {path.resolve() for path in rewritten}
     for path in out.paths():

@@ -6,20 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from msnet.classes import IGNORE
 from msnet.errors import SettingsError
-from msnet.images import ImageFile, image_info, windows
-from msnet.inference.files.jobs import Job
 from msnet.inference.files.predicting import Outcome
 from msnet.inference.files.videos import frame_facts
-from msnet.measure import ImageMeasurer, MaskPiece
 from msnet.measure.table import object_columns, rounded
 from msnet.terminal import show
 
 TABLE = {"table": True}  # marks a recorded file that describes many masks
-_PIECE_SIDE = 2048
 
 
 def table_paths(areas: Path | None, objects: Path | None) -> list[Path]:
@@ -54,8 +47,6 @@ def _write_areas(path: Path, outcome: Outcome) -> None:
         header += ["frame", "time"]
     with _table(path, outcome, header) as table:
         for job, facts in outcome.done.items():
-            if "counts" not in facts and job.mask not in outcome.corrected:
-                facts = facts | _totals_of_mask(job, outcome)
             table.writerow(_padded(_area_row(str(job.image), facts), len(header)))
         for video in outcome.videos:
             for facts in frame_facts(video):
@@ -64,26 +55,10 @@ def _write_areas(path: Path, outcome: Outcome) -> None:
 
 def _area_row(name: str, facts: dict[str, Any]) -> list[Any]:
     confidence = "" if facts["confidence"] is None else f"{facts['confidence']:.4f}"
+    total = sum(facts["areas"]) or 1
     row = [_as_text(name), confidence, *facts["pixels"]]
-    if "counts" in facts:
-        total = sum(facts["areas"]) or 1
-        row += [rounded(area / total, 6) for area in facts["areas"]]
-        row += [*map(rounded, facts["areas"]), facts["unit"], *facts["counts"].values()]
-    return row
-
-
-def _totals_of_mask(job: Job, outcome: Outcome) -> dict[str, Any]:
-    """For an image that was finished before its areas were asked for."""
-    measurer = ImageMeasurer(outcome.classes, outcome.extras.measure, image_info(job.image), job.image)
-    with ImageFile(job.mask) as file:
-        height, width = file.info[:2]
-        for window in windows(height, width, _PIECE_SIDE if file.info.windowed else max(height, width)):
-            values = file.read_mask(window).values
-            indices = np.full(values.shape, IGNORE, np.int16)
-            for row, value in enumerate(outcome.classes.table.values):
-                indices[values == value] = row
-            measurer.count(MaskPiece(window, indices))
-    return measurer.totals()
+    row += [rounded(area / total, 6) for area in facts["areas"]]
+    return [*row, *map(rounded, facts["areas"]), facts["unit"], *facts["counts"].values()]
 
 
 def _write_objects(path: Path, outcome: Outcome) -> int:

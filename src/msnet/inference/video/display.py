@@ -9,7 +9,6 @@ from av.video.reformatter import ColorPrimaries, Colorspace, ColorTrc, VideoRefo
 from numpy.typing import NDArray
 
 _UNTAGGED = 2  # FFmpeg's AVCOL_SPC_UNSPECIFIED
-_HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 
 
 class Display:
@@ -19,7 +18,7 @@ class Display:
         self._reformatter = VideoReformatter()
         self._matrix = (1, 0, 0, 1)
 
-    def pixels(self, picture: av.VideoFrame) -> NDArray[Any]:
+    def pixels(self, picture: "av.VideoFrame") -> NDArray[Any]:
         """(H, W, 3) uint8 in RGB order, or for deep grey video (H, W, 1) uint16."""
         matrix = picture.side_data.get("DISPLAYMATRIX")
         if matrix is not None:  # a tag inside the stream comes only with the first picture that it holds for
@@ -28,7 +27,7 @@ class Display:
         converted = self._reformatter.reformat(picture, threads=1, **self._conversion(picture))
         return np.ascontiguousarray(self._upright(np.atleast_3d(converted.to_ndarray())))
 
-    def _conversion(self, picture: av.VideoFrame) -> dict[str, Any]:
+    def _conversion(self, picture: "av.VideoFrame") -> dict[str, Any]:
         conversion: dict[str, Any] = {"width": max(1, round(picture.width * self._pixel_aspect))}
         bits = picture.format.components[0].bits
         if self._deep and picture.format.name.startswith("gray") and 8 < bits <= 16:
@@ -37,7 +36,7 @@ class Display:
         high_definition = picture.width >= 1280 or picture.height > 576
         if picture.colorspace == _UNTAGGED and high_definition:
             conversion["src_colorspace"] = Colorspace.ITU709  # the guess that players make
-        if picture.color_trc in _HDR:
+        if picture.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):
             conversion.update(dst_color_trc=ColorTrc.BT709, dst_color_primaries=ColorPrimaries.BT709)
         return conversion
 

@@ -86,14 +86,14 @@ class Video:
     def close(self) -> None:
         self._container.close()
 
-    def _live_pictures(self) -> Iterator[av.VideoFrame]:
+    def _live_pictures(self) -> "Iterator[av.VideoFrame]":
         for packet in self._container.demux(self._stream):
             with contextlib.suppress(
                 av.InvalidDataError
             ):  # a network loses packets, and the picture recovers
                 yield from packet.decode()
 
-    def _sound_pictures(self) -> Iterator[av.VideoFrame]:
+    def _sound_pictures(self) -> "Iterator[av.VideoFrame]":
         """The pictures in the order shown, up to the first that is damaged or missing."""
         last = None
         try:
@@ -111,7 +111,7 @@ class Video:
                 yield picture
             raise
 
-    def _decode(self, packet: av.Packet, *, started: bool) -> Iterator[av.VideoFrame]:
+    def _decode(self, packet: "av.Packet", *, started: bool) -> "Iterator[av.VideoFrame]":
         try:
             pictures: Any = packet.decode()
         except av.InvalidDataError:
@@ -124,14 +124,14 @@ class Video:
                 raise EOFError("damaged")
             yield picture
 
-    def _follows(self, picture: av.VideoFrame, last: av.VideoFrame | None) -> bool:
+    def _follows(self, picture: "av.VideoFrame", last: "av.VideoFrame | None") -> bool:
         if last is None:
             return picture.key_frame
         if picture.time is None or last.time is None:
             return False
         return picture.time - last.time < 1.5 / self.rate
 
-    def _packets(self) -> Iterator[av.Packet]:
+    def _packets(self) -> "Iterator[av.Packet]":
         """The video's packets, then an empty one. FFmpeg passes in silence over a file's missing parts."""
         matroska = "matroska" in self._container.format.name
         count, position, reached = 0, None, 0.0

@@ -74,7 +74,7 @@ class VideoWriter:
         codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.IEC61966_2_1
         self._container = container
 
-    def _encode(self, picture: av.VideoFrame | None) -> None:
+    def _encode(self, picture: "av.VideoFrame | None") -> None:
         for packet in self._stream.encode(picture):
             packet.duration = self._ticks_a_frame  # it counts only for the last frame
             self._container.mux(packet)
