@@ -18,7 +18,7 @@ class GraphedLearner(Learner):
     _graph: torch.cuda.CUDAGraph | None = None
 
     def learn(self, batch: Batch) -> Tensor:
-        with torch.cuda.device(self.device), _searching_for_kernels():
+        with torch.cuda.device(self.device), _searching_for_kernels(self.recipe.search_kernels):
             if self._plain_steps < _PLAIN_STEPS:
                 return self._learn_plainly(batch)
             if self._graph is None:
@@ -58,10 +58,10 @@ class GraphedLearner(Learner):
 
 
 @contextmanager
-def _searching_for_kernels() -> Iterator[None]:
-    """Have cuDNN time its kernels once, which pays since every step has the same shapes."""
+def _searching_for_kernels(wanted: bool) -> Iterator[None]:
+    """Have cuDNN time its kernels once. That takes 10 to 20 seconds, and every step has the same shapes."""
     before = torch.backends.cudnn.benchmark
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = before or wanted
     try:
         yield
     finally:

@@ -23,6 +23,7 @@ class PaperRecipe(Recipe):
     slave_loss_thinning = 1
     training_cost = 3.5
     cpu_micro_batch = 4  # more at once only costs memory
+    search_kernels = True
     huge_tensors = True
 
     recipe: str = "paper"

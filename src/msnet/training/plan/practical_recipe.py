@@ -29,6 +29,7 @@ class PracticalRecipe(Recipe):
     slave_loss_thinning = 2  # its scores are coarse, and fewer pixels teach it as much
     training_cost = 2.0
     cpu_micro_batch = None
+    search_kernels = False
     huge_tensors = False
 
     recipe: str = "practical"

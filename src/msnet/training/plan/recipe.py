@@ -60,6 +60,7 @@ class Recipe:
     slave_loss_thinning: ClassVar[int]  # the Slave's loss has this many times the Master's stride
     training_cost: ClassVar[float]  # of a pixel, over that of predicting it
     cpu_micro_batch: ClassVar[int | None]  # the most crops at once on a CPU
+    search_kernels: ClassVar[bool]  # whether its runs are long enough for cuDNN's search to pay
     huge_tensors: ClassVar[bool]  # whether a step allocates blocks that the C library would not reuse
 
     recipe: str

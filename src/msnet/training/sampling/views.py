@@ -27,6 +27,7 @@ from msnet.training.sampling.placement import place
 from msnet.training.sampling.sample_reader import SampleReader
 
 _VIEW = 2  # the stream of random numbers
+_GPU_SHARE = 0.05  # of its memory, for decoded images
 _PADDING = IGNORE - 1
 _FLIP_AXES: dict[str, list[int]] = {"none": [], "horizontal": [3], "all": [2, 3]}
 
@@ -42,6 +43,8 @@ class ViewBatch(NamedTuple):
 class _Cutout(NamedTuple):
     """A view's pixels as the file has them."""
 
+    sample: Sample
+    window: Window
     pixels: NDArray[np.generic]
     labels: NDArray[np.int16]
     size: tuple[int, int]  # once scaled
@@ -67,6 +70,8 @@ class Views:
         # A pooled view is made on the host, where its labels can be searched without a wait.
         self._device = torch.device("cpu") if recipe.pooled else device
         self._normaliser = Normaliser(config.preprocessing).to(self._device)
+        self._sent: dict[int, tuple[Tensor, Tensor]] = {}
+        self._room = room_for_images(self._device)
         self._order = SampleOrder(samples, config.classes, config.preprocessing, recipe)
         self._loading: dict[int, Future[_Cutout]] = {}
         # A view that serves many crops is as much as prediction sees at once. Otherwise it is the crop itself.
@@ -124,22 +129,33 @@ class Views:
         if height * width * 2 < sample.height * sample.width and rng.random() < recipe.rare_share:
             anchors = self._reader.anchors(sample)
         top, left = place((height, width), (sample.height, sample.width), anchors, self.rarity, rng)
-        pixels, labels = self._reader.read(sample, Window(top, left, height, width))
+        window = Window(top, left, height, width)
         size = min(tallest, max(1, round(height * scale))), min(widest, max(1, round(width * scale)))
-        return _Cutout(pixels, labels, size, turned, rng)
+        return _Cutout(sample, window, *self._reader.read(sample, window), size, turned, rng)
 
     def _scaled_and_flipped(self, cutout: _Cutout) -> tuple[Tensor, Tensor]:
         """The image (1, bands, H, W) in 0..1, and its labels (1, 1, H, W) as floats."""
-        image = self._normaliser.to_unit_range(to_device(cutout.pixels[None], self._device))
-        image = resize(image, cutout.size)
-        labels = to_device(cutout.labels[None, None], self._device).float()
-        labels = F.interpolate(labels, cutout.size, mode="nearest-exact")
+        pixels, labels = self._on_device(cutout)
+        image = resize(self._normaliser.to_unit_range(pixels[None]), cutout.size)
+        labels = F.interpolate(labels[None, None].float(), cutout.size, mode="nearest-exact")
         axes = [axis for axis in _FLIP_AXES[self.recipe.flips] if cutout.rng.random() < 0.5]
         if axes:
             image, labels = image.flip(axes), labels.flip(axes)
         if cutout.turned:
             image, labels = image.mT, labels.mT
         return image, labels
+
+    def _on_device(self, cutout: _Cutout) -> tuple[Tensor, Tensor]:
+        """An image that the reader holds is sent to a GPU whole and once, while there is room."""
+        sample = cutout.sample
+        if id(sample) not in self._sent and self._room > 0 and self._reader.holds(sample):
+            pixels, labels = self._reader.read(sample, Window(0, 0, sample.height, sample.width))
+            self._sent[id(sample)] = to_device(pixels, self._device), to_device(labels, self._device)
+            self._room -= pixels.nbytes + labels.nbytes
+        if id(sample) not in self._sent:
+            return to_device(cutout.pixels, self._device), to_device(cutout.labels, self._device)
+        whole_pixels, whole_labels = self._sent[id(sample)]
+        return whole_pixels[cutout.window.slices], whole_labels[cutout.window.slices]
 
     def _padded(self, images: list[Tensor], masks: list[Tensor]) -> tuple[Tensor, Tensor]:
         sides = np.max([self.recipe.crop_shape, *(image.shape[2:] for image in images)], axis=0)
@@ -168,6 +184,12 @@ class Views:
             )
         tallest, widest = self.largest
         return image[None, :, :tallest, :widest], labels[None, None, :tallest, :widest]
+
+
+def room_for_images(device: torch.device) -> int:
+    if device.type != "cuda":
+        return 0
+    return int(_GPU_SHARE * torch.cuda.get_device_properties(device).total_memory)
 
 
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
