@@ -47,20 +47,23 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """
     mark = f"msnet-{os.getpid()}-{secrets.token_hex(4)}"
     scratch = path.with_name(f".{path.stem[:20]}.{mark}.partial{path.suffix}")
+    renamed = False
     try:
         yield scratch
         if durable:
             with scratch.open("rb+") as file:
                 os.fsync(file.fileno())
         scratch.replace(path)
+        renamed = True
     except OSError as error:
         if isinstance(error, OverwriteError) or (error.filename and mark not in str(error.filename)):
             raise  # it is about another file, which it names
         reason = (error.strerror or str(error)).replace(scratch.name, path.name)
         raise WriteError(error.errno, reason.rstrip("."), str(path)) from error
     finally:
-        with suppress(OSError):
-            scratch.unlink()
+        if not renamed:
+            with suppress(OSError):
+                scratch.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -87,6 +90,7 @@ class OutputFolder:
 
     def __init__(self, folder: Path, *, overwrite: bool = False, model: str | None = None) -> None:
         self.folder = folder
+        self._record_file = folder / RECORD
         self._overwrite = overwrite
         self._model = model
         self._root = os.path.realpath(folder)
@@ -145,7 +149,8 @@ class OutputFolder:
         self, path: Path, source: Path | None = None, facts: Mapping[str, Any] | None = None
     ) -> Iterator[Path]:
         """Yield a scratch path. When the block ends it is recorded, with `facts`, and only then renamed."""
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not os.path.isdir(os.path.dirname(path)):  # noqa: PTH112, PTH120 (this runs for every file)
+            path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path, durable=False) as scratch:
             yield scratch
             refusal = self._refusal(path, source)  # the user may have saved it while we worked
@@ -228,14 +233,17 @@ class OutputFolder:
                 self._entries.setdefault(where, {})[entry["sha256"]] = entry
 
     def _record(self, where: str, entry: Entry) -> None:
+        line = b"\n" + json.dumps(entry).encode("ascii")
         with self._lock:
             self._digests.pop(where, None)
             versions = self._entries.setdefault(where, {})
             if versions.get(entry["sha256"]) == entry:
                 return
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with (self.folder / RECORD).open("a", encoding="ascii") as file:
-                file.write("\n" + json.dumps(entry))
+            try:
+                _append(self._record_file, line)
+            except FileNotFoundError:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                _append(self._record_file, line)
             versions[entry["sha256"]] = entry
 
     def _locate(self, path: Path) -> str:
@@ -263,8 +271,18 @@ def writing_file(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
         yield scratch
 
 
+def _append(path: Path, data: bytes) -> None:
+    """In three system calls where `open` takes six, since every writing thread waits for them."""
+    file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666)
+    try:
+        while data:
+            data = data[os.write(file, data) :]
+    finally:
+        os.close(file)
+
+
 def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

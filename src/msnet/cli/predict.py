@@ -130,9 +130,18 @@ def predict(
     if voc_archive:
         summaries.require_voc(jobs, segmenter.classes)
     started = time.perf_counter()
-    outcome = predict_files(
-        segmenter, jobs, out, extras, options, tables=files, key_every=key_every, overwrite=overwrite
-    )
+    with segmenter.processes() as processes:
+        outcome = predict_files(
+            segmenter,
+            jobs,
+            out,
+            extras,
+            options,
+            tables=files,
+            key_every=key_every,
+            overwrite=overwrite,
+            processes=processes,
+        )
     seconds = time.perf_counter() - started
 
     summaries.note_skipped(outcome)

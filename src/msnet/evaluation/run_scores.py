@@ -4,9 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from msnet import distributed, hardware, inference
+from msnet import distributed, inference
 from msnet.data import DataOptions
-from msnet.data.reading.processes import Processes
 from msnet.errors import SettingsError
 from msnet.evaluation import own_output
 from msnet.evaluation.result import Evaluation, require_labels
@@ -49,8 +48,7 @@ def evaluate(
     else:
         raise SettingsError("A Segmenter has its own scaling, device and precision. Give them to msnet.load.")
 
-    spare_cores = 0 if segmenter.device.type == "cpu" else hardware.cpu_count()
-    with distributed.joined(segmenter.device), Processes(spare_cores) as processes:
+    with distributed.joined(segmenter.device), segmenter.processes() as processes:
         chosen = select_samples(
             segmenter.run,
             data,

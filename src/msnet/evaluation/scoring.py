@@ -39,6 +39,7 @@ from msnet.metrics import Averaging, Scores
 from msnet.progress import bar
 
 _MOST_THREADS = 6
+_THREADS_WITH_PROCESSES = 8
 _WAITING_PIXELS = 2**24  # of predictions that are not counted yet
 _WAITING_IMAGES = 128
 
@@ -57,7 +58,7 @@ def evaluate_samples(
     Ignored and no-data pixels are left out.
     Under torchrun every process must call this; each image is run by one, and all get the result.
     `details` also gathers the pictures for a report, and the Slave's scores.
-    `processes` read and count the labels, if there are many.
+    `processes` read the files and count, if there are many.
     """
     subset = samples if isinstance(samples, Subset) else Subset.whole(samples)
     if not subset.samples:
@@ -108,10 +109,12 @@ def _scored_images(
     parts = [ImagePart(sample.image, sample.window) for sample in samples]
     if processes and not processes.are_worth_it(len(samples)):
         processes = None
-    results = predictor.stream_many(parts, crf=crf, slave=details)
+    results = predictor.stream_many(parts, processes, crf=crf, slave=details)
     waiting: deque[tuple[_ImageScorer, Future[None]]] = deque()
     waiting_pixels = 0
     threads = min(predictor.backend.reader_threads, _MOST_THREADS)
+    if processes:
+        threads = min(processes.count, _THREADS_WITH_PROCESSES)
     # A model on the CPU uses every core, and loses more to a thread beside it than the thread saves.
     most_waiting = _WAITING_IMAGES if threads > 1 else 0
     with ThreadPoolExecutor(threads) as pool:

@@ -1,6 +1,8 @@
 """Writing masks, maps and overlays: whole through Pillow, or window by window into a TIFF."""
 
 import errno
+import struct
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -98,9 +100,28 @@ def _save(path: Path, values: NDArray[Any], palette: NDArray[np.uint8] | None) -
     tiff = path.suffix.lower() in TIFF_SUFFIXES
     if values.dtype == np.int32 and not tiff:
         raise DataError("A PNG cannot hold label values below 0 or past 65535. Renumber the classes.")
+    if palette is not None and values.dtype == np.uint8 and path.suffix.lower() == ".png":
+        path.write_bytes(_palette_png(values, _all_colours(palette)))
+        return
     image = Image.fromarray(values)
     if palette is not None and image.mode == "L":
-        # All 256 entries: with fewer, Pillow packs the pixels into fewer bits and cuts high values off.
-        image.putpalette(np.asarray(palette, np.uint8)[:256].tobytes().ljust(768, b"\0"))
+        image.putpalette(_all_colours(palette))
     options: dict[str, Any] = {"compress_level": 1, "quality": 90}  # for PNG and for JPEG
     image.save(path, **({"compression": "tiff_adobe_deflate"} if tiff else options))
+
+
+def _all_colours(palette: NDArray[np.uint8]) -> bytes:
+    """All 256 entries: with fewer, Pillow packs the pixels into fewer bits and cuts high values off."""
+    return np.asarray(palette, np.uint8)[:256].tobytes().ljust(768, b"\0")
+
+
+def _palette_png(values: NDArray[np.uint8], colours: bytes) -> bytes:
+    """The usual mask. Pillow would hold the GIL five times as long, which limits a GPU's rate."""
+    height, width = values.shape
+    rows = np.zeros((height, 1 + width), np.uint8)  # each starts with its filter: 0 is none
+    rows[:, 1:] = values
+    header = struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0)  # 8 bits, with a palette
+    parts = [b"\x89PNG\r\n\x1a\n"]
+    for chunk in (b"IHDR" + header, b"PLTE" + colours, b"IDAT" + zlib.compress(rows.data, 1), b"IEND"):
+        parts += [struct.pack(">I", len(chunk) - 4), chunk, struct.pack(">I", zlib.crc32(chunk))]
+    return b"".join(parts)

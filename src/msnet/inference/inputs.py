@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,9 @@ from msnet.images import ImageFile, ImageInfo, ImageLike, Picture, Window, as_pi
 from msnet.inference.planning import Tile, strips
 from msnet.preprocessing import Preprocessing
 from msnet.progress import note
+
+if TYPE_CHECKING:
+    from msnet.data.reading.processes import Processes
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _HELD_PIXELS = 2**23  # a larger TIFF is read window by window
@@ -49,6 +52,7 @@ class InputImage:
         preprocessing: Preprocessing,
         rgb_bands: Sequence[int],
         decode_up_to: float = float("inf"),
+        processes: "Processes | None" = None,
     ) -> None:
         wanted = None
         if isinstance(image, ImagePart):
@@ -60,10 +64,11 @@ class InputImage:
         self._file: ImageFile | None = None
         if isinstance(image, str | os.PathLike):
             self.path, self.name = Path(image), str(image)
-            with ImageFile(image, preprocessing.bands) as file:
-                self.info = file.info
-                if not self.in_windows and self.info.height * self.info.width <= decode_up_to:
-                    self._picture = file.read()
+            request = (os.fspath(image), preprocessing.bands, decode_up_to)
+            if processes:
+                self.info, self._picture = processes.call(_first_read, *request)
+            else:
+                self.info, self._picture = _first_read(*request)
         else:
             self._picture = _without_opaque_alpha(as_picture(image), preprocessing.bands)
             height, width, bands = self._picture.pixels.shape
@@ -83,7 +88,7 @@ class InputImage:
     @property
     def in_windows(self) -> bool:
         """Whether it is better read window by window than held in memory."""
-        return self.info.windowed and self.info.height * self.info.width > _HELD_PIXELS
+        return _in_windows(self.info)
 
     def decode(self) -> None:
         """Hold all of it in memory."""
@@ -181,6 +186,17 @@ class InputImage:
             low = min(low, float(values.min(initial=0)))
             peak = max(peak, float(values.max(initial=0)))
         return low, peak
+
+
+def _first_read(path: str, bands: int, most_pixels: float) -> tuple[ImageInfo, Picture | None]:
+    with ImageFile(path, bands) as file:
+        if _in_windows(file.info) or file.info.height * file.info.width > most_pixels:
+            return file.info, None
+        return file.info, file.read()
+
+
+def _in_windows(info: ImageInfo) -> bool:
+    return info.windowed and info.height * info.width > _HELD_PIXELS
 
 
 def _white(dtype: str, peak: float) -> int | None:

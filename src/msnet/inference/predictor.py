@@ -30,6 +30,7 @@ from msnet.preprocessing import Preprocessing, Scaling
 
 if TYPE_CHECKING:
     from msnet.crf import CRFSettings
+    from msnet.data.reading.processes import Processes
     from msnet.inference.video.predicting import VideoPredictions
 
 _GROUP_PIXELS = 2**24  # of the images that wait for their batch to fill
@@ -134,17 +135,20 @@ class Predictor:
         return objects_of(pieces, self.classes, MeasureOptions(**options), opened.info, opened.path)
 
     def stream_many(
-        self, images: Iterable[ImageLike | ImagePart], **options: Any
+        self, images: Iterable[ImageLike | ImagePart], processes: "Processes | None" = None, **options: Any
     ) -> Generator[ImageResult, None, None]:
         """`stream` for each of `images`, in order. A bad image does not stop the rest.
 
-        Files are decoded ahead in threads, and small images share batches.
+        Files are decoded ahead in threads, or in `processes`, and small images share batches.
         """
         chosen = Options(**options)
         # The CRF keeps a device busy by itself, and two at once would need twice the memory.
         threads = 0 if chosen.crf else self.backend.assembler_threads
         running: deque[Future[list[ImageResult]]] = deque()
-        with ThreadPoolExecutor(max(1, threads)) as pool, closing(self._groups(images, chosen)) as groups:
+        with (
+            ThreadPoolExecutor(max(1, threads)) as pool,
+            closing(self._groups(images, chosen, processes)) as groups,
+        ):
             for group, following in groups:
                 batches = Batches(self.backend, group, chosen.slave)
                 if threads:
@@ -184,7 +188,7 @@ class Predictor:
         return self.backend.halves()
 
     def _groups(
-        self, images: Iterable[ImageLike | ImagePart], options: Options
+        self, images: Iterable[ImageLike | ImagePart], options: Options, processes: "Processes | None"
     ) -> Generator[tuple[list[PieceWork], ImageResult | None], None, None]:
         """Images that fill a batch together, and the mosaic or bad image that cut them short, if one did."""
         size = self.preprocessing.size
@@ -193,7 +197,12 @@ class Predictor:
         group: list[PieceWork] = []
         filled = 0.0
         for image in prefetch(
-            images, self.preprocessing, self.rgb_bands, threads=threads, most_ahead=most_ahead
+            images,
+            self.preprocessing,
+            self.rgb_bands,
+            threads=threads,
+            most_ahead=most_ahead,
+            processes=processes,
         ):
             work = self._prepare(image, options)
             following = None

@@ -4,11 +4,15 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 from msnet.errors import DataError, MSNetError
 from msnet.images import ImageLike, Picture, as_picture
 from msnet.inference.inputs import ImagePart, InputImage
 from msnet.preprocessing import Preprocessing
+
+if TYPE_CHECKING:
+    from msnet.data.reading.processes import Processes
 
 _PIXELS_AHEAD = 2**24
 
@@ -20,6 +24,7 @@ def prefetch(
     *,
     threads: int,
     most_ahead: int,
+    processes: "Processes | None" = None,
 ) -> Iterator[InputImage | MSNetError]:
     """Each image in order, or the reason why it cannot be used.
 
@@ -35,7 +40,7 @@ def prefetch(
                 image = ImagePart(image)
             if isinstance(image.image, str | os.PathLike):
                 limit = 4 * _PIXELS_AHEAD // ahead
-                waiting.append(pool.submit(_open, image, preprocessing, rgb_bands, limit))
+                waiting.append(pool.submit(_open, image, preprocessing, rgb_bands, limit, processes))
             else:
                 waiting.append(Future())
                 waiting[-1].set_result(_copy(image, number, preprocessing, rgb_bands))
@@ -52,10 +57,14 @@ def prefetch(
 
 
 def _open(
-    part: ImagePart, preprocessing: Preprocessing, rgb_bands: Sequence[int], limit: int
+    part: ImagePart,
+    preprocessing: Preprocessing,
+    rgb_bands: Sequence[int],
+    limit: int,
+    processes: "Processes | None",
 ) -> InputImage | MSNetError:
     try:
-        return InputImage(part, preprocessing, rgb_bands, limit)
+        return InputImage(part, preprocessing, rgb_bands, limit, processes)
     except MSNetError as error:
         return error
 

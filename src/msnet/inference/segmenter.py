@@ -13,6 +13,7 @@ import torch
 
 from msnet import hardware, store
 from msnet.crf import CRFSettings
+from msnet.data.reading.processes import Processes
 from msnet.errors import RunError
 from msnet.images import ImageLike
 from msnet.inference.backends import Backend, Halves
@@ -99,14 +100,20 @@ class Segmenter(Predictor):
         self._has_predicted = True
         return super().plan(image, options)
 
-    def stream_many(self, images: Iterable[ImageLike | ImagePart], **options: Any) -> Iterator[ImageResult]:
+    def stream_many(
+        self, images: Iterable[ImageLike | ImagePart], processes: Processes | None = None, **options: Any
+    ) -> Iterator[ImageResult]:
         if self._conversion and not self._has_predicted:
             images = iter(images)
             first = list(itertools.islice(images, 2))
             if len(first) == 2:
                 self.prepare_for_many()
             images = itertools.chain(first, images)
-        yield from super().stream_many(images, **options)
+        yield from super().stream_many(images, processes, **options)
+
+    def processes(self) -> Processes:
+        """To read a large folder on the cores that the model leaves idle. Use it in a `with` block."""
+        return Processes(0 if self.device.type == "cpu" else hardware.cpu_count())
 
     def prepare_for_many(self) -> None:
         self._follow_model()

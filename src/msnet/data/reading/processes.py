@@ -73,13 +73,19 @@ class Processes:
     def _take(self) -> "subprocess.Popen[bytes]":
         with suppress(IndexError):
             return self._idle.pop()
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **_SETTINGS, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             start_new_session=True,  # Ctrl-C is for the parent
         )
+        if sys.platform == "linux" and process.stdout:
+            import fcntl
+
+            with suppress(OSError):  # so that a picture arrives in one read
+                fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 2**20)
+        return process
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:

@@ -59,7 +59,8 @@ class CudaGraphs:
         del self._calls[key]
         self._captures_left -= 1
         if len(self.graphs) == _KEPT_GRAPHS:
-            torch.cuda.synchronize()  # the oldest may still be running
+            if self._last_stream is not None:
+                self._last_stream.synchronize()  # the oldest may still be running
             self.graphs.popitem(last=False)
         pixels = pixels.clone()
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()

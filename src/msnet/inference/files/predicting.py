@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msnet.errors import MSNetError
 from msnet.files import OutputFolder
@@ -24,6 +24,9 @@ from msnet.inference.predictor import ImageResult, Predictor
 from msnet.inference.video.sources import require_video_libraries
 from msnet.measure import MeasureOptions, ObjectClasses
 from msnet.progress import Bar, bar, note
+
+if TYPE_CHECKING:
+    from msnet.data.reading.processes import Processes
 
 _MOST_WRITERS = 6
 _WAITING_PIXELS = 2**24  # of images that are predicted and not yet written
@@ -42,6 +45,7 @@ class Outcome:
     failed: dict[Job | VideoJob, str] = field(default_factory=dict)
     written: int = 0  # masks, of frames too
     skipped: int = 0
+    had_outputs: bool = False  # before this call, so some may be stale
     corrected: list[Path] = field(default_factory=list)  # files of skipped jobs that the user has changed
     model_seconds: float = 0.0
     crf_seconds: float = 0.0
@@ -59,17 +63,19 @@ def predict_files(
     key_every: int | None = None,
     overwrite: bool = False,
     one_model: bool = True,
+    processes: "Processes | None" = None,
 ) -> Outcome:
     """Write every job's files into `folder`. A job that fails does not stop the others.
 
     A job is skipped if its files are there, from the same image, model and options. `tables` are files that
     the caller will write afterwards, so that a clash is refused now. With `one_model`, the folder never
-    holds two models' outputs.
+    holds two models' outputs. `processes` decode the images, if there are many.
     """
     model = predictor.model_fingerprint() if one_model else None
     extras.require_libraries()
     classes = ObjectClasses(predictor.classes, extras.measure)
     outcome = Outcome(OutputFolder(folder, overwrite=overwrite, model=model), classes, extras)
+    outcome.had_outputs = bool(outcome.out)
     recipe = f"{predictor.fingerprint()} {options.crf} {options.flip} {list(map(float, options.scales))}"
     if extras.measure != MeasureOptions():
         recipe += f" {extras.measure}"
@@ -89,8 +95,10 @@ def predict_files(
         note(f"The background is {name}, which gets no objects (or --background).")
 
     _measure_finished(predictor.preprocessing.bands, outcome)
+    if processes and not processes.are_worth_it(len(keys)):
+        processes = None
     if keys:
-        _predict(predictor, keys, extras, options, outcome)
+        _predict(predictor, keys, options, outcome, processes)
     for job, key in video_keys.items():
         _predict_video(predictor, job, key, options, key_every, outcome)
     outcome.done = {job: outcome.done[job] for job in images if job in outcome.done}
@@ -157,10 +165,16 @@ def _measure_finished(bands: int, outcome: Outcome) -> None:
 
 
 def _predict(
-    predictor: Predictor, keys: dict[Job, str], extras: Extras, options: Options, outcome: Outcome
+    predictor: Predictor,
+    keys: dict[Job, str],
+    options: Options,
+    outcome: Outcome,
+    processes: "Processes | None",
 ) -> None:
     images = [job.image for job in keys]
-    results = predictor.stream_many(images, crf=options.crf, flip=options.flip, scales=options.scales)
+    results = predictor.stream_many(
+        images, processes, crf=options.crf, flip=options.flip, scales=options.scales
+    )
     waiting: deque[tuple[Future[None], int]] = deque()
     waiting_pixels = 0
     with bar("Predicting", len(keys)) as progress, _writer_threads() as pool, closing(results):
@@ -168,7 +182,7 @@ def _predict(
             if result.image is None:
                 outcome.failed[job] = str(result.error)
                 continue
-            writer = ImageWriter(job, result.image, outcome.classes, extras)
+            writer = ImageWriter(job, result.image, outcome.classes, outcome.extras)
             pixels = result.image.info.height * result.image.info.width
             if result.finished:
                 waiting.append((pool.submit(_write, writer, iter(result), keys[job], outcome), pixels))
@@ -190,7 +204,8 @@ def _write(
     writer: ImageWriter, pieces: Iterator[tuple[Window, Picture, Prediction]], key: str, outcome: Outcome
 ) -> None:
     with _reporting(writer.job, outcome):
-        resuming.remove_stale_outputs(writer.job, key, outcome.out)
+        if outcome.had_outputs:
+            resuming.remove_stale_outputs(writer.job, key, outcome.out)
         outcome.done[writer.job] = writer.write(pieces, outcome.out, key)
     with outcome.lock:
         outcome.written += writer.job in outcome.done
