@@ -1,6 +1,6 @@
 """Reading and writing image files. No torch here, and no opinion on what a mask's values mean."""
 
-from msnet.images.channels import channel_files
+from msnet.images.channels import channel_files, possible_channels
 from msnet.images.georeference import sidecars
 from msnet.images.reading import ImageFile, ImageLike, as_picture, image_info, read_image, read_mask
 from msnet.images.types import (
@@ -32,6 +32,7 @@ __all__ = [
     "channel_files",
     "image_info",
     "mask_dtype",
+    "possible_channels",
     "read_image",
     "read_mask",
     "sidecars",

@@ -3,14 +3,18 @@
 import json
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from msnet.errors import DataError
 from msnet.images.types import Picture, RawMask, Reader, Window, as_labels, require_decodable
 
 MOST_CHANNELS = 256
+_FEW_CHANNELS = 16  # more numbered files, with nothing to say so, are frames
+_NUMBERED = re.compile(r"(.+)_(0\d{3})")
 
 
 class ChannelReader:
@@ -62,19 +66,41 @@ def channel_files(path: Path) -> list[Path]:
     """The files that make up the image that `path` belongs to: mostly `path` alone.
 
     nnU-Net keeps channels as `imagesTr/case_0000.png`, `case_0001.png` and so on. Masks and frames have such
-    names too, so they are channels only in an `images...` folder, beside a `dataset.json` that lists several.
+    names too, so they are channels only in an `images...` folder beside a `dataset.json` that lists several,
+    or where a few grey ones lie in an `imagesTs` and have no masks of their own.
     """
-    name = re.fullmatch(r"(.+)_(0\d{3})", path.stem)
+    name = _NUMBERED.fullmatch(path.stem)
     if not name or int(name[2]) >= MOST_CHANNELS:
         return [path]
     folder = path.absolute().parent
     if not folder.name.lower().startswith("images"):
         return [path]
     count = _listed_channels(folder.parent / "dataset.json")
+    if not count and folder.name.lower().startswith("imagests"):
+        own_mask = folder.with_name(f"labels{folder.name[6:]}") / f"{name[1]}_0000"
+        if not any(Path(f"{own_mask}{suffix}").exists() for suffix in (path.suffix, ".png")):
+            return possible_channels(path)
     files = [path.with_stem(f"{name[1]}_{number:04}") for number in range(min(count, MOST_CHANNELS))]
     if path not in files or not any(file.is_file() for file in files[1:]):
         return [path]  # R, G and B are listed as three channels, and kept in one file
     return files
+
+
+def possible_channels(path: Path) -> list[Path]:
+    """`case_0000`, `case_0001` and so on, if `path` is one of a few such grey files. Otherwise `path` alone."""
+    name = _NUMBERED.fullmatch(path.stem)
+    if not name:
+        return [path]
+    numbered = (path.with_stem(f"{name[1]}_{number:04}") for number in range(_FEW_CHANNELS + 1))
+    files = list(takewhile(Path.is_file, numbered))
+    if path not in files or len(files) > _FEW_CHANNELS:
+        return [path]
+    try:
+        with Image.open(files[0]) as first:
+            is_grey = len(first.getbands()) == 1
+    except (OSError, Image.DecompressionBombError):
+        is_grey = False
+    return files if is_grey else [path]
 
 
 def _listed_channels(path: Path) -> int:

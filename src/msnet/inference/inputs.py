@@ -17,7 +17,16 @@ from PIL import Image
 
 from msnet import render
 from msnet.errors import DataError
-from msnet.images import ImageFile, ImageInfo, ImageLike, Picture, Window, as_picture, windows
+from msnet.images import (
+    ImageFile,
+    ImageInfo,
+    ImageLike,
+    Picture,
+    Window,
+    as_picture,
+    possible_channels,
+    windows,
+)
 from msnet.inference.planning import Tile, strips
 from msnet.preprocessing import Preprocessing
 from msnet.progress import note
@@ -151,6 +160,11 @@ class InputImage:
 
     def _check_bands(self) -> None:
         given, wanted = self.info.bands, self._run.bands
+        if given == 1 < wanted and self.path and len(possible_channels(self.path)) == wanted:
+            raise DataError(
+                f"{self.name} is one of {wanted} numbered grey files, and this run learnt from {wanted} bands. If "
+                "they are one image's channels, name their folder imagesTs, as nnU-Net does. If not, rename them."
+            )
         if (given, wanted) == (3, 1):
             note_once("This run learnt from grey images, so colour ones are turned grey.")
         elif given != wanted and (given, wanted) != (1, 3):

@@ -1,8 +1,13 @@
 import numpy as np
 import pytest
 
+import msnet
 from msnet.data import read_pixels
+from msnet.errors import DataError
+from msnet.images import read_image
+from msnet.inference.files import plan_jobs
 from tests.data.builders import faults, look, names_at, photo, read, rows, save
+from tests.toys import toy_run
 
 
 def data_set(root, labels, channels=2):
@@ -40,3 +45,15 @@ def test_a_case_that_lacks_channels_is_not_read_as_grey(tmp_path):
     for channel in (1, 2):
         (tmp_path / f"imagesTr/c_000{channel}.png").unlink()
     assert "c_0000.png" in faults(look(tmp_path))[0].message
+
+
+def test_channels_away_from_their_data_set(tmp_path):
+    for channel in range(3):
+        for place in ("imagesTs", "new"):
+            save(tmp_path / f"{place}/case_{channel:04}.png", photo(0)[..., channel])
+        save(tmp_path / f"imagesTs/frame_{channel:04}.png", photo(channel))
+    case, *frames = plan_jobs([tmp_path / "imagesTs"], tmp_path / "out")
+    assert len(frames) == 3
+    assert np.array_equal(read_image(case.image).pixels, photo(0))
+    with pytest.raises(DataError, match="imagesTs"):
+        msnet.load(toy_run(tmp_path / "run")).predict(tmp_path / "new/case_0001.png")
