@@ -2,7 +2,8 @@
 
     python -m benchmarks.per_minute SOURCE --out DIR [--study real|generated|rates]
 
-SOURCE holds camvid, coco-scenes and dubai. Run it again to go on: finished runs are kept in DIR/records.
+SOURCE holds the real sets that docs/accuracy.md lists.
+Run it again to go on: finished runs are kept in DIR/records.
 After a change to a model or a recipe, delete its records. Keep the machine otherwise idle.
 """
 

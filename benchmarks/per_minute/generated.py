@@ -69,7 +69,7 @@ def tiny_objects(rng: Generator) -> Pair:
     return _photograph(rng, light, 5), labels
 
 
-def cracks(rng: Generator) -> Pair:
+def hairlines(rng: Generator) -> Pair:
     """Concrete with pores and straight joints. Two photographs in five have a crack, 2 pixels wide."""
     shape = 1200, 1600
     light, labels = _ground(rng, shape, (145, 143, 138)), np.zeros(shape, np.uint8)
@@ -138,7 +138,7 @@ class Case(NamedTuple):
 
 CASES = {
     "tiny-objects": Case(tiny_objects, ("soil", "beetle", "seed"), {"train": 30, "val": 6, "test": 12}),
-    "cracks": Case(cracks, ("concrete", "crack"), {"train": 30, "val": 6, "test": 12}),
+    "hairlines": Case(hairlines, ("concrete", "crack"), {"train": 30, "val": 6, "test": 12}),
     "industrial": Case(
         industrial, ("steel", "scratch", "pit", "scale"), {"train": 60, "val": 16, "test": 30}
     ),

@@ -52,6 +52,10 @@ def _dubai(source: Path, out: Path) -> None:
     _write_classes(out, "colour", [*rows, ("#9b9b9b", "unlabeled", "yes"), ("#000000", "black", "yes")])
 
 
+def _as_it_is(source: Path, out: Path) -> None:
+    shutil.copytree(source, out)
+
+
 def _write_classes(out: Path, key: str, rows: list[tuple[object, str, str]]) -> None:
     with (out / "classes.csv").open("w", newline="") as file:
         csv.writer(file).writerows([(key, "name", "ignore"), *rows])
@@ -61,6 +65,8 @@ REAL: dict[str, Callable[[Path, Path], None]] = {
     "camvid": _camvid,
     "coco-scenes": _coco_scenes,
     "dubai": _dubai,
+    "cracks": _as_it_is,
+    "plants": _as_it_is,
 }
 
 

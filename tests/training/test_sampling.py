@@ -233,3 +233,13 @@ def test_our_optimisers_share_out_every_trained_weight(scenes, tmp_path):
     optimisers = recipe.optimisers(model, torch.float32)
     owned = [id(p) for each in optimisers for group in each.param_groups for p in group["params"]]
     assert sorted(owned) == sorted(id(p) for p in model.parameters() if p.requires_grad)
+
+
+def test_images_kept_on_the_device_give_the_same_views(scenes, monkeypatch):
+    _, config, recipe, samples = planned(scenes, reuse=1, crop=32, flips="all")
+    made = []
+    for room in (0, 50_000):  # which holds half of them
+        monkeypatch.setattr("msnet.training.sampling.views.room_for_images", lambda _, room=room: room)
+        reader = SampleReader(config.classes, memory=1 << 30, scratch=None, large=0)
+        made.append(Views(samples, config, recipe, reader, multiple=16, device=CPU).make(range(24))[:2])
+    torch.testing.assert_close(*made, atol=1e-3, rtol=0)
