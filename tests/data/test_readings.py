@@ -169,6 +169,13 @@ def test_names_that_may_be_classes_or_sources_need_an_option(
     assert read(tmp_path, mask_names="classes").classes.names == ["background", *sorted(names)]
 
 
+def test_counted_names_are_classes_however_few_and_large(tmp_path):
+    names = ["sea", "sky", "soil", "sea"]
+    for number in photos(tmp_path, 4):
+        save(tmp_path / f"masks/pic_{number}-{names[number]}-0.png", 255 - binary(rows(number)))
+    assert read(tmp_path).classes.names == ["background", "sea", "sky", "soil"]
+
+
 def test_two_annotators_are_not_classes(tmp_path):
     for number in photos(tmp_path):
         save(tmp_path / f"masks/anna/pic_{number}.png", binary(rows(number)))

@@ -69,6 +69,21 @@ def fold_lists(name):
             {"index.json": {"test": [{"label": "x.png", "image": f"images/0{at}.png"} for at in (4, 5)]}},
             NO_VAL,
         ),
+        ({"meta.csv": table("image,split", ["TR"] * 4 + ["TS"] * 2)}, NO_VAL),
+        ({"parts.csv": "train,test\n00,04\n01,05\n02,\n03,"}, NO_VAL),
+        ({"data.yaml": "train: images\nnc: 3", "test.txt": "04\n05"}, NO_VAL),
+        (
+            {"README.txt": "Use 1 for train\nand 2 for test", "config.yaml": "mode: train\nval: [1, 2]"},
+            ["all"] * 6,
+        ),
+        (
+            {"split.yaml": "train: 0.8\nmode: test", "split_notes.txt": "By hand.\nAsk Jo about test"},
+            ["all"] * 6,
+        ),
+        (
+            {"eval_all.csv": table("image,iou", [0.5] * 6), "val_loss.csv": "epoch,loss\n1,.2\n2,.1"},
+            ["all"] * 6,
+        ),
         ({"log.csv": "epoch,phase,loss\n1,train,.5\n1,val,.6\n2,train,.4\n2,val,.5"}, ["all"] * 6),
         ({"test_results.csv": "image,iou\n01.png,0.5"}, ["all"] * 6),
         ({"things.csv": table("image,vehicle", ["train", "bus"] * 3)}, ["all"] * 6),
@@ -98,6 +113,22 @@ def test_folds_need_a_choice(tmp_path, files):
     assert splits_of(read(tmp_path, split_lists=none)) == ["all"] * 6
     with pytest.raises(DataError, match="matches no list"):
         look(tmp_path, split_lists="other")
+
+
+def test_folds_in_the_voc_layout(tmp_path):
+    lists = {f"ImageSets/Segmentation/{name}": lines for name, lines in fold_lists("{1}_fold{0}.txt").items()}
+    (data(tmp_path, lists) / "images").rename(tmp_path / "JPEGImages")
+    (tmp_path / "masks").rename(tmp_path / "SegmentationClass")
+    assert "--split-lists" in faults(look(tmp_path))[0].message
+    assert splits_of(read(tmp_path, split_lists="*_fold1.txt")) == fold(1)
+
+
+@pytest.mark.parametrize(
+    "files", [{"test.xlsx": "PK"}, {"meta.csv": table("image,split", [0, 0, 0, 1, 2, 2])}]
+)
+def test_a_list_that_cannot_be_read_is_not_passed_over(tmp_path, files):
+    assert [fault.kind for fault in faults(look(data(tmp_path, files)))] == ["unreadable split list"]
+    assert read(tmp_path, split_lists="none").found == {"all": 6}
 
 
 def test_names_that_all_say_their_split(tmp_path):

@@ -10,7 +10,7 @@ from msnet.data.discovery.readings import choose_reading, leave_illustrations
 from msnet.data.discovery.split_lists import apply_lists
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, by_folder, with_suffix
 from msnet.data.discovery.unused import name_unused
-from msnet.data.formats import FIXED_READERS, READERS
+from msnet.data.formats import BENCHMARK_READERS, FIXED_READERS, READERS
 from msnet.data.labels import Blank
 from msnet.data.options import DataOptions
 from msnet.data.problems import TWO_SPLITS, Findings, listing
@@ -42,14 +42,13 @@ def find_layout(path: Path, options: DataOptions, class_names: Sequence[str] | N
         class_names = [entry.drawn_as or entry.name for entry in class_list.entries]
     tree.class_names = list(class_names or ())
 
-    layout, is_fixed = _read(tree)
+    layout, is_benchmark = _read(tree)
     if not layout.classes:
         layout.findings.extend(about_list)
         layout.classes = class_list or layout.usual_classes
     if config:
         config.apply(layout)
-    splits_are_settled = is_fixed or bool(config and config.images)
-    if not (splits_are_settled and any(pair.split for pair in layout.pairs)):
+    if not (is_benchmark and any(pair.split for pair in layout.pairs)):
         apply_lists(tree, layout)
     _settle_unlabelled(layout, options)
     _settle_splits(layout)
@@ -60,10 +59,10 @@ def find_layout(path: Path, options: DataOptions, class_names: Sequence[str] | N
 
 
 def _read(tree: Tree) -> tuple[Layout, bool]:
-    """The layout, and whether it is a fixed one."""
+    """The layout, and whether it is a benchmark's, whose splits no other list changes."""
     for find in FIXED_READERS:
         if layout := find(tree):
-            return layout, True
+            return layout, find in BENCHMARK_READERS
     layouts = list(filter(None, (find(tree) for find in READERS)))
     if layouts:
         layout = choose_reading(tree, layouts)

@@ -3,8 +3,9 @@
 from msnet.data.formats import ade20k, cityscapes, folders, nnunet, pascal_context, sbd, unread, vector
 from msnet.data.formats.tools import coco, cvat, label_studio, labelme, panoptic, supervisely, via, yolo
 
+BENCHMARK_READERS = (pascal_context.find, sbd.find, cityscapes.find, ade20k.find)
 # Known by their file names: the first that answers is right.
-FIXED_READERS = (pascal_context.find, sbd.find, cityscapes.find, ade20k.find, nnunet.find)
+FIXED_READERS = (*BENCHMARK_READERS, nnunet.find)
 # A folder may hold several of these, so all are asked. Of those that agree, the first is read.
 READERS = (
     labelme.find,

@@ -2,6 +2,7 @@
 
 import math
 import struct
+import threading
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -23,6 +24,8 @@ _MASK_NAMES = {"mask", "masks", "label", "labels", "labelmap", "segmentation", "
 _MOST_BYTES = 8 * MAX_PIXELS  # the largest mask, as MATLAB's doubles
 _BEST_COMPRESSION = 1032  # of zlib
 _COMPRESSED = 15  # miCOMPRESSED, among a .mat file's types of element
+# NumPy reads headers with Python's parser, which in Python 3.11 can fail when two threads use it at once.
+_PARSING = threading.Lock()
 _FAULTS = (
     OSError,
     EOFError,
@@ -55,7 +58,8 @@ def load_array(path: Path, name: str | None = None) -> NDArray[Any]:
     values: NDArray[Any]
     try:
         if path.suffix.lower() == ".npy":
-            values = np.lib.format.open_memmap(path, mode="r")  # refuses objects, and allocates nothing
+            with _PARSING:
+                values = np.lib.format.open_memmap(path, mode="r")  # refuses objects, and allocates nothing
         elif path.suffix.lower() == ".npz":
             values = _from_npz(path)
         else:
@@ -85,7 +89,7 @@ def _class_ids(values: NDArray[Any]) -> NDArray[Any]:
 def _from_npz(path: Path) -> NDArray[Any]:
     with zipfile.ZipFile(path) as archive:
         name = _the_mask([member.removesuffix(".npy") for member in archive.namelist()])
-        with archive.open(f"{name}.npy") as file:
+        with archive.open(f"{name}.npy") as file, _PARSING:
             if np.lib.format.read_magic(file) == (1, 0):
                 shape, _, dtype = np.lib.format.read_array_header_1_0(file)
             else:

@@ -88,13 +88,13 @@ def join_masks(tree: Tree, labels_of: Matches, findings: Findings) -> dict[Path,
         return {}
     if not (choice or _may_be_classes(tree, names, several)):
         return {}
-    is_open = not (choice or several or _are_known(tree, names) or say_classes(names))
-    contents = _look_into(labels_of, names, with_photos=is_open)
+    is_said = bool(choice) or several or say_classes(names)
+    contents = _look_into(labels_of, names, with_photos=not is_said)
     if contents is None:
         return {}
     if not choice and not _look_like_classes(contents, several):
         return {}
-    if is_open and not _settle_by_photos(names, contents, findings):
+    if not is_said and not _settle_names(names, contents, _are_known(tree, names), findings):
         return {}
     known = {tuple(words(name)): name for name in tree.class_names}
     joined = {}
@@ -117,13 +117,23 @@ def _may_be_classes(tree: Tree, names: Mapping[Path, str], several: bool) -> boo
     distinct = sorted(set(names.values()))
     if _are_known(tree, names):
         return True
-    if len(distinct) > max(2, 2 * len(names) // 3) or len(distinct) > 255:  # hashes or dates
+    are_hashes_or_dates = len(distinct) > max(2, len(names) // 2) and not all(map(_is_wordy, distinct))
+    if are_hashes_or_dates or len(distinct) > 255:
         return False
     return several or (len(distinct) > 1 and not tree.class_names)
 
 
-def _settle_by_photos(names: Mapping[Path, str], contents: _Contents, findings: Findings) -> bool:
+def _is_wordy(name: str) -> bool:
+    return not any(map(str.isdecimal, name))
+
+
+def _settle_names(
+    names: Mapping[Path, str], contents: _Contents, are_known: bool, findings: Findings
+) -> bool:
     """Whether the names are classes. Stops the check unless the names and the photos tell the same."""
+    may_be_inverted = min(contents.cover.values()) >= 0.75  # in mostly white masks the object may be black
+    if are_known and not may_be_inverted:
+        return True
     differ = objects_differ(contents.colours)
     if differ != say_sources(names):
         return differ
@@ -147,9 +157,8 @@ def _are_known(tree: Tree, names: Mapping[Path, str]) -> bool:
 def _look_like_classes(contents: _Contents, several: bool) -> bool:
     if several:
         return contents.overlap <= _MOST_OVERLAP
-    # Masks with a value for each class need no names, and in mostly white ones the object may be black.
-    has_own_values = len(contents.values) > 1 and not contents.values <= WHITES
-    return not has_own_values and min(contents.cover.values()) < 0.75
+    # Masks with a value for each class need no names.
+    return len(contents.values) < 2 or contents.values <= WHITES
 
 
 def _names(tree: Tree, labels_of: Matches, own_only: bool) -> dict[Path, str]:

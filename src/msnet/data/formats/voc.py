@@ -72,6 +72,18 @@ def ids_in(path: Path, known: dict[str, Path]) -> list[str]:
     return ids
 
 
+def _own_lists(tree: Tree, home: Path) -> dict[str, Path]:
+    """The lists in ImageSets, less any folds: those are chosen among as in every other layout."""
+    lists = files_by_id(tree, home, "ImageSets/Segmentation", ".txt")
+    if tree.options.split_lists:
+        return {}
+    if sum(meaning(name).split == "val" for name in lists) < 2:
+        return lists
+    if {"train", "val"} <= set(lists):
+        return {name: path for name, path in lists.items() if not re.search(r"\d", name)}
+    return {}
+
+
 def _add_home(tree: Tree, home: Path, layout: Layout) -> None:
     images = files_by_id(tree, home, "JPEGImages")
     extra = files_by_id(tree, home, "SegmentationClassAug")  # SBD's masks, as many people keep them
@@ -82,7 +94,7 @@ def _add_home(tree: Tree, home: Path, layout: Layout) -> None:
         return
     doubles = [path for id_, path in extra.items() if masks[id_] != path]
     layout.findings.leave("SegmentationClass has masks for their images", *doubles)
-    lists = files_by_id(tree, home, "ImageSets/Segmentation", ".txt")
+    lists = _own_lists(tree, home)
     listed = {name: ids_in(path, images | masks) for name, path in lists.items()}
     splits = {name: "train" if name == "trainaug" else meaning(name).split for name in listed}
     members = [(id_, splits[name], lists[name]) for name in listed if splits[name] for id_ in listed[name]]

@@ -9,10 +9,10 @@ from os.path import commonprefix
 from pathlib import Path
 
 from msnet.data.discovery.lists.index import Index
-from msnet.data.discovery.lists.list_files import SplitList, named_lists
+from msnet.data.discovery.lists.list_files import SplitList, named_lists, plain_split
 from msnet.data.discovery.lists.tables import table_lists
 from msnet.data.discovery.names import meaning
-from msnet.data.discovery.tree import Layout, Tree
+from msnet.data.discovery.tree import Layout, Tree, with_suffix
 from msnet.data.problems import listing
 from msnet.errors import DataError
 
@@ -22,9 +22,10 @@ def choose_lists(tree: Tree, layout: Layout, index: Index) -> list[SplitList]:
     files = [file for file in tree.files if file not in taken]
     sure, guesses = named_lists(files)
     listed = {found.path for found in sure}
-    sure += table_lists([file for file in files if file not in listed], index)
+    sure += table_lists([file for file in files if file not in listed], index, layout.findings)
     listed = {found.path for found in sure}
-    guesses = [guess for guess in guesses if guess.path not in listed and index.knows_most(guess.lines)]
+    guesses = [guess for guess in guesses if guess.path not in listed and _names_some(guess, index)]
+    _refuse_spreadsheets(files, sure, layout)
     if tree.options.split_lists:
         lists = _chosen(tree, sure + guesses, tree.options.split_lists)
     else:
@@ -41,6 +42,22 @@ def choose_lists(tree: Tree, layout: Layout, index: Index) -> list[SplitList]:
     )
     layout.findings.fail("two readings", lists[0].path, message)
     return []
+
+
+def _names_some(guess: SplitList, index: Index) -> bool:
+    """A table of scores has a line for every image."""
+    if not index.knows_most(guess.lines):
+        return False
+    return guess.split == "train" or len(index.images_in(guess.lines)) < len(index)
+
+
+def _refuse_spreadsheets(files: Sequence[Path], lists: Sequence[SplitList], layout: Layout) -> None:
+    known = {found.split for found in lists} | {pair.split for pair in layout.pairs}
+    for path in with_suffix(files, ".xlsx", ".xls", ".ods"):
+        split = plain_split(path)
+        if split in ("val", "test") and split not in known:
+            message = f"{path} may list the {split} images. Save it as CSV, or give --split-lists none."
+            layout.findings.fail("unreadable split list", path, message)
 
 
 def _needed_guesses(

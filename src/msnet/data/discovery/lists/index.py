@@ -24,6 +24,9 @@ class Index:
         self._pairs = pairs
         self._images = [pair.image for pair in pairs] + list(unlabelled)
 
+    def __len__(self) -> int:
+        return len(self._images)
+
     @cached_property
     def _by_end(self) -> dict[tuple[str, ...], list[Path]]:
         images = defaultdict(list)

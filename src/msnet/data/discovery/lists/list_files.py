@@ -13,7 +13,7 @@ from msnet.errors import DataError
 
 _LIST_WORDS = frozenset(["list", "ids", "id", "idx", "split", "splits", "files", "file", "names", "name"])
 _HEADING_WORDS = _LIST_WORDS | {"filename", "filenames", "path", "paths", "imageid", "case", "sample", "sep"}
-_OUTPUT_WORDS = frozenset(["log", "history", "metrics", "scores", "results", "preds", "predictions"])
+_OUTPUT = re.compile(r"(?:log|loss|acc|history|metric|score|result|pred|prediction|epoch)s?\d*")
 _MOST_GUESSES = 256  # past that, they are label files
 _MOST_BYTES = 2**26
 
@@ -52,18 +52,24 @@ def named_lists(files: Sequence[Path]) -> tuple[list[SplitList], list[SplitList]
     sure: list[SplitList] = []
     guesses: list[SplitList] = []
     for path in with_suffix(files, ".txt", ".lst", ".list", ".csv", ".tsv", ".json", ""):
-        role, split, rest = meaning(path.stem)
+        _, split, rest = meaning(path.stem)
         other_task = path.parent.name.lower() in ("main", "layout", "action")  # in VOC's ImageSets
-        if not split or other_task or _OUTPUT_WORDS.intersection(rest) or not is_small(path):
+        if not split or other_task or any(map(_OUTPUT.fullmatch, rest)) or not is_small(path):
             continue
         if path.suffix.lower() == ".json" and not _is_array_of_names(path):
             continue
-        if _LIST_WORDS.issuperset(rest) and role != "mask" and path.suffix:
+        if plain_split(path) and path.suffix:
             sure.append(SplitList(path, split, read_list(path)))
         elif len(guesses) < _MOST_GUESSES:
             with suppress(DataError):
                 guesses.append(SplitList(path, split, read_list(path)))
     return sure, guesses
+
+
+def plain_split(path: Path) -> str | None:
+    """The split, for a name that says no more than `val_list` does."""
+    role, split, rest = meaning(path.stem)
+    return split if _LIST_WORDS.issuperset(rest) and role != "mask" else None
 
 
 def is_small(path: Path) -> bool:

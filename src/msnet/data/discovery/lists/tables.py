@@ -5,18 +5,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import dropwhile
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from msnet.data.classes.class_files import read_structured, read_text
 from msnet.data.discovery.lists.index import Index
 from msnet.data.discovery.lists.list_files import SplitList, is_heading, is_small
-from msnet.data.discovery.names import meaning, words
-from msnet.data.discovery.tree import by_folder, spread, with_suffix
+from msnet.data.discovery.names import meaning, split_named, words
+from msnet.data.discovery.tree import PICTURE_SUFFIXES, by_folder, spread, with_suffix
+from msnet.data.problems import Findings, listing
 from msnet.errors import DataError
 
 _STRUCTURED = (".json", ".yaml", ".yml")
 _SPLIT_COLUMN = re.compile(r"(?:data ?)?(?:split|set|subset|partition)|phase|usage")
+_SHORT_FORMS = {"tr": "train", "va": "val", "vl": "val", "te": "test", "ts": "test"}
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _CROWDED = 32  # more files of one type in a folder are label files, unless their names say otherwise
 _MOST_UNNAMED_BYTES = 2**22  # larger JSON files are annotations, and slow to parse
@@ -24,7 +26,7 @@ _MOST_TITLE_LINES = 20
 _SAMPLED = 200  # rows that show what a column holds
 
 
-def table_lists(files: Sequence[Path], index: Index) -> list[SplitList]:
+def table_lists(files: Sequence[Path], index: Index, findings: Findings) -> list[SplitList]:
     """The lists in all such files. One that names no image counts only if its name says that it splits."""
     lists = []
     for path in _candidates(files):
@@ -33,12 +35,12 @@ def table_lists(files: Sequence[Path], index: Index) -> list[SplitList]:
             if path.suffix.lower() in _STRUCTURED:
                 found = _structured_lists(path, read_structured(path))
             else:
-                found = _column_lists(path, index)
+                found = _column_lists(path, index, findings)
         except (DataError, csv.Error):
             if is_named and path.suffix.lower() == ".json":
                 raise
             continue
-        if is_named or any(_are_names(one.lines, index) for one in found):
+        if (is_named and path.suffix.lower() != ".txt") or _hold_images_out(found, index):
             lists += found
     return lists
 
@@ -55,6 +57,7 @@ def _candidates(files: Sequence[Path]) -> list[Path]:
     for group in by_folder(files).values():
         types = Counter(file.suffix for file in group)
         others += [file for file in group if types[file.suffix] <= _CROWDED and not _says_split(file)]
+    others = with_suffix(others, ".csv", ".tsv", *_STRUCTURED)
     others.sort(key=lambda file: len(file.parts))
     for file in filter(is_small, others[: 2 * _CROWDED]):
         if file.suffix.lower() not in _STRUCTURED or file.stat().st_size <= _MOST_UNNAMED_BYTES:
@@ -62,10 +65,17 @@ def _candidates(files: Sequence[Path]) -> list[Path]:
     return named
 
 
-def _are_names(lines: Sequence[str], index: Index) -> bool:
-    """File names count even where their images are lost. Anything else must name images."""
-    has_file_names = any(re.search(r"\.(jpe?g|png|tiff?|bmp|webp)$", line.lower()) for line in lines[:3])
-    return has_file_names or index.knows_most(spread(lines, _SAMPLED))
+def _hold_images_out(lists: Sequence[SplitList], index: Index) -> bool:
+    """Whether these are splits of the images. Numbers in a settings file or a log may be names by chance."""
+    if all(found.split == "train" for found in lists):
+        return False
+    lines = [line for found in lists for line in found.lines]
+    if any(PurePosixPath(line.lower()).suffix in PICTURE_SUFFIXES for line in lines[:3]):
+        return True
+    if not index.knows_most(spread(lines, _SAMPLED)):
+        return False
+    are_numbers = not any(map(str.isalpha, "".join(lines)))
+    return not are_numbers or 2 * len(index.images_in(lines)) >= len(index)
 
 
 def _split_in(cell: Any) -> str | None:
@@ -82,8 +92,9 @@ def _structured_lists(path: Path, data: Any, fold: str = "") -> list[SplitList]:
         return []
     lines = defaultdict(list)
     folds = []
+    is_by_name = all(isinstance(item, str) and _split_in(item) for item in spread(list(data.values()), 3))
     for key, item in data.items():
-        if isinstance(item, str) and (split := _split_in(item)):
+        if is_by_name and (split := _split_in(item)):
             lines[split].append(_name_in(key))
         elif isinstance(item, list) and item and (split := meaning(str(key)).split):
             lines[split] += map(_name_in, item)
@@ -103,14 +114,18 @@ def _name_in(item: Any) -> str:
     return str(item).replace("\\", "/")
 
 
-def _column_lists(path: Path, index: Index) -> list[SplitList]:
+def _column_lists(path: Path, index: Index, findings: Findings) -> list[SplitList]:
     header, rows = _read_table(path)
+    if header and all(map(_split_in, header)):  # a column of names for each split
+        return _wide_lists(path, header, rows)
     columns = {}
     for at, heading in enumerate(header):
         splits = _splits_in_column(heading, [row[at] for row in rows])
         if any(splits):
             columns[at] = splits
     others = [at for at in range(len(header)) if at not in columns]
+    if not columns and "split" in header:
+        _refuse_codes(path, header.index("split"), rows, index, findings)
     if not columns or not others:
         return []
     name_at = max(others, key=lambda at: _rank_as_names(header[at], [row[at] for row in rows], index))
@@ -129,6 +144,27 @@ def _column_lists(path: Path, index: Index) -> list[SplitList]:
                 lines[split].append(name)
         lists += [SplitList(path, split, members, fold) for split, members in lines.items()]
     return lists
+
+
+def _wide_lists(path: Path, header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[SplitList]:
+    lists = []
+    for at, heading in enumerate(header):
+        lists.append(SplitList(path, split_named(heading), [row[at] for row in rows if row[at]]))
+    return lists
+
+
+def _refuse_codes(
+    path: Path, column: int, rows: Sequence[Sequence[str]], index: Index, findings: Findings
+) -> None:
+    """A split column of 0, 1 and 2 holds images out, and does not say which."""
+    codes = sorted({row[column] for row in rows} - {""})
+    names = [row[int(column == 0)] for row in spread(rows, _SAMPLED)]
+    if len(codes) > 1 and index.knows_most(names):
+        message = (
+            f"The split column of {path} holds {listing(codes, 5)}. Write train, val and test there, "
+            "or give --split-lists none."
+        )
+        findings.fail("unreadable split list", path, message)
 
 
 def _read_table(path: Path) -> tuple[list[str], list[list[str]]]:
@@ -151,13 +187,10 @@ def _read_table(path: Path) -> tuple[list[str], list[list[str]]]:
         if sum(map(bool, headings)) > 1 and any(map(_heads_splits, headings)):
             return headings[:width], rows[at + 1 :]
     rows = list(dropwhile(lambda row: not any(row[1:]), rows)) or rows
-    if any(map(_split_in, rows[0])) and not any(map(is_heading, _without_splits(rows[0]))):
+    others = [cell for cell in rows[0] if not _split_in(cell)]
+    if 0 < len(others) < len(rows[0]) and not any(map(is_heading, others)):
         return [""] * width, rows
     return [" ".join(words(cell)) for cell in rows[0][:width]], rows[1:]
-
-
-def _without_splits(cells: Sequence[str]) -> list[str]:
-    return [cell for cell in cells if not _split_in(cell)]
 
 
 def _heads_splits(heading: str) -> bool:
@@ -167,14 +200,14 @@ def _heads_splits(heading: str) -> bool:
 def _splits_in_column(heading: str, cells: Sequence[str]) -> list[str | None]:
     """Each row's split, from words such as "test", or from yes and no under a heading such as is_valid."""
     if _SPLIT_COLUMN.fullmatch(heading):
-        return [meaning(cell).split for cell in cells]
+        return [meaning(cell).split or _SHORT_FORMS.get(cell.casefold()) for cell in cells]
     sample = [cell.casefold() for cell in spread(cells, _SAMPLED) if cell]
     flagged = _split_in(heading)
     if flagged and set(sample) <= set(_FLAGS):
         others = "val" if flagged == "train" else None
         return [flagged if _FLAGS.get(cell.casefold()) else others for cell in cells]
     says_only_splits = all(_split_in(cell) and not meaning(cell).rest for cell in sample)
-    if sample and says_only_splits:
+    if says_only_splits and len(sample) > 1:
         return [_split_in(cell) for cell in cells]
     return []
 
