@@ -1,6 +1,7 @@
 """Labelled clips made from CamVid's still images, and the measure of flicker. See docs/video.md."""
 
 import io
+import itertools
 from pathlib import Path
 from typing import NamedTuple
 
@@ -111,7 +112,7 @@ class Flicker:
         height, width = greys[0].shape
         grid = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
         self._steps = []
-        for before, after in zip(greys, greys[1:], strict=False):
+        for before, after in itertools.pairwise(greys):
             back = search.calc(after, before, None)
             forth = cv2.remap(
                 search.calc(before, after, None), grid + back, None, cv2.INTER_LINEAR, borderValue=(1e3, 1e3)

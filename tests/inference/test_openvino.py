@@ -1,13 +1,16 @@
 import copy
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+import torch
 
 import msnet
 from msnet.errors import SettingsError
-from msnet.inference.backends.openvino import choosing, converting, library
+from msnet.inference.backends import halves
+from msnet.inference.backends.openvino import choosing, int8, library
 from msnet.inference.backends.openvino.running import OpenVinoBackend
 from msnet.models import build_model, find_spec
 from msnet.store import save_model
@@ -27,6 +30,7 @@ def cache(tmp_path, monkeypatch):
 
 def saved(folder, spec=None, seed=0):
     config = toy_config(spec=spec)
+    torch.manual_seed(0)
     save_model(folder, wake(build_model(config.architecture, 3), seed), config)
     return folder
 
@@ -48,10 +52,11 @@ def test_it_gives_the_probabilities_of_pytorch(tmp_path, spec):
     run = saved(tmp_path / "run", spec)
     quick, plain = load(run, backend="openvino"), load(run, backend="torch")
     assert uses_openvino(quick) and not uses_openvino(plain)
-    for image in (texture(64, 37), texture(90, 130)):
+    # An image that is resized is rounded to 8 bits again.
+    for image, slack in ((texture(64, 37), 1e-3), (texture(9, 64), 1e-3), (texture(90, 130), 0.03)):
         found, expected = (segmenter.predict(image, slave=True) for segmenter in (quick, plain))
-        assert found.probabilities == pytest.approx(expected.probabilities, abs=0.01)
-        assert np.mean(found.slave_indices == expected.slave_indices) > 0.99
+        assert found.probabilities == pytest.approx(expected.probabilities, abs=slack)
+        assert np.mean(found.slave_indices == expected.slave_indices) > 0.98
     found, expected = (list(segmenter.video(pan(5, 48, 64), key_every=3)) for segmenter in (quick, plain))
     assert found[2].probabilities == pytest.approx(expected[2].probabilities, abs=0.01)
 
@@ -83,7 +88,7 @@ def test_a_damaged_cache_is_made_again(tmp_path, cache):
 
 def test_a_conversion_that_differs_from_pytorch_is_refused_once(tmp_path, monkeypatch, capsys):
     run = saved(tmp_path / "run")
-    monkeypatch.setattr(converting, "_MOST_ERROR", -1)
+    monkeypatch.setattr(halves, "_MOST_ERROR", -1)
     for _ in range(2):
         segmenter = load(run)
         assert len(list(segmenter.predict_many(pan(2)))) == 2 and not uses_openvino(segmenter)
@@ -105,3 +110,25 @@ def test_its_telemetry_is_never_imported(tmp_path):
         "assert 'openvino' in sys.modules and 'openvino.tools.ovc' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_video_takes_8_bit_halves_only_if_they_stay_close(tmp_path, monkeypatch, cache):
+    frames, run = pan(1, 48, 64), saved(tmp_path / "run")
+    monkeypatch.setattr(msnet.hardware, "choose_precision", lambda *choice: torch.float32)
+    exact = next(load(run).video(frames)).probabilities
+    assert not list(cache.glob("*/*/*.xml"))  # a precision that was asked for is kept to
+    monkeypatch.setattr(int8, "_MOST_ERROR", {"slave.xml": 0, "master.xml": 0})
+    assert np.array_equal(next(msnet.load(run, device="cpu").video(frames)).probabilities, exact)
+
+    shutil.rmtree(cache)
+    monkeypatch.setattr(int8, "_MOST_ERROR", {"slave.xml": 1, "master.xml": 1})
+    assert 0 < np.abs(next(msnet.load(run, device="cpu").video(frames)).probabilities - exact).mean() < 0.02
+
+
+def test_a_run_that_is_gone_or_a_cache_that_cannot_be_written_leaves_pytorch(tmp_path, capsys):
+    run = saved(tmp_path / "run")
+    first, second = load(run), load(run)
+    (tmp_path / "cache").write_text("a file in the way")
+    assert len(list(first.video(pan(2)))) == 2 and "XDG_CACHE_HOME" in capsys.readouterr().err
+    shutil.rmtree(run)
+    assert len(list(second.video(pan(2)))) == 2 and not uses_openvino(second)

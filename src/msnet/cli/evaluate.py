@@ -33,6 +33,7 @@ def evaluate(
     *,
     split: str | None = None,
     crf: Switch = False,
+    video: Switch = False,
     report: Path | None = None,
     overwrite: Switch = False,
     json: Switch = False,
@@ -54,6 +55,8 @@ def evaluate(
         train, val, test or all. By default the validation images, or all of a new folder with no splits.
     crf
         Refine with the dense CRF, using the run's tuned settings or else the published ones.
+    video
+        Take the images for consecutive frames, and show accuracy against speed for several key-frame intervals.
     report
         Also write a self-contained report to this .html file.
     overwrite
@@ -72,6 +75,8 @@ def evaluate(
     if report and (report.suffix.lower() not in (".html", ".htm") or report.is_dir()):
         raise SettingsError(f"--report takes the name of an HTML file, such as report.html, not {report}.")
 
+    if report and video:
+        raise SettingsError("A report is of still images. Leave out --report or --video.")
     if report:
         claim_file(report, overwrite=overwrite)
 
@@ -87,6 +92,7 @@ def evaluate(
             data,
             split,
             crf=crf,
+            video=video,
             averaging=averaging,
             details=report is not None,
             scaling=scaling,
@@ -165,6 +171,8 @@ def _show(evaluation: "Evaluation", *, as_json: bool) -> None:
     if absent:
         console.print(f"Classes in neither the labels nor the predictions: {absent}")
     console.print("", _totals_table(result), "", sep="\n")
+    if evaluation.video:
+        console.print(_video_table(result["video"]), "", sep="\n")
     console.print(printable(f"Protocol: {result['protocol']}"), soft_wrap=not console.is_terminal)
 
 
@@ -191,6 +199,18 @@ def _totals_table(result: dict[str, Any]) -> Table:
     for key, title in (("model_seconds", "Model time"), ("crf_seconds", "CRF time")):
         if result.get(key):
             table.add_row(title, f"{1000 * result[key] / result['images']:,.1f} ms", "per image")
+    return table
+
+
+def _video_table(rows: list[dict[str, Any]]) -> Table:
+    table = Table("Key frames", box=None, pad_edge=False)
+    for title in ("Count", "mIoU", "ms a frame", "Frames a second", "Speed-up"):
+        table.add_column(title, justify="right")
+    for row in rows:
+        name = f"every {row['key_every']}" if row["key_every"] else "by motion (default)"
+        seconds = row["seconds"]
+        speeds = (f"{1000 * seconds:.1f}", f"{1 / seconds:.0f}", f"{rows[0]['seconds'] / seconds:.1f}x")
+        table.add_row(name, f"{row['key_frames']:,}", _percent(row["miou"]), *speeds)
     return table
 
 

@@ -19,6 +19,7 @@ def export(
     int8: Switch = False,
     data: Path | None = None,
     runner: Switch = False,
+    video: Switch = False,
     scaling: Literal["fit", "tile"] | None = None,
     overwrite: Switch = False,
     flags: DataFlags = NO_FLAGS,
@@ -37,15 +38,17 @@ def export(
         Labelled images for --int8. By default the folder that the run trained on.
     runner
         Also write msnet_runner.py beside the file. It segments images and folders without PyTorch.
+    video
+        Also write the Slave and the Master apart, with which the runner is several times faster on video.
     scaling
         Fit each image to the training size, or keep the training scale and tile. By default the run's rule.
     overwrite
         Also replace files that you made or edited, such as a changed runner or model card.
     """
     to_onnx = out.suffix.lower() == ".onnx"
-    if not to_onnx and (int8 or data or runner or scaling):
+    if not to_onnx and (int8 or data or runner or video or scaling):
         raise SettingsError(
-            "--int8, --data, --runner and --scaling are for ONNX files: give --out FILE.onnx."
+            "--int8, --data, --runner, --video and --scaling are for ONNX files: give --out FILE.onnx."
         )
     if not to_onnx and out.suffix[1:2].isalpha() and not out.is_dir():
         raise SettingsError(f"MSNet writes no {out.suffix} files. Give --out FILE.onnx, or a folder's name.")
@@ -61,10 +64,19 @@ def export(
         claim_runner(out.parent, overwrite=overwrite)
     hardware.limit_threads()
     result = export_onnx(
-        run, out, int8=int8, data=data, options=flags.options(), scaling=scaling, overwrite=overwrite
+        run,
+        out,
+        int8=int8,
+        video=video,
+        data=data,
+        options=flags.options(),
+        scaling=scaling,
+        overwrite=overwrite,
     )
     _show_checks(result)
     show(f"Wrote {out} ({out.stat().st_size / 1e6:,.1f} MB). {result.size_limit}")
+    for path in result.halves:
+        show(f"Wrote {path}")
     if runner:
         show(f"Wrote {write_runner(out.parent, overwrite=overwrite)}")
 

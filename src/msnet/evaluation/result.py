@@ -41,6 +41,7 @@ class Evaluation:
     own_output: Sequence[str] = ()  # images whose labels are the model's own predictions
     run_temperature: float = 1.0  # that the confidence was calibrated with
     selection: Selection | None = None  # from `evaluate`
+    video: Sequence[dict[str, Any]] = ()  # for each key-frame interval: key_every, miou, key_frames, seconds
 
     def __repr__(self) -> str:
         return f"<Evaluation: {self.caption()}>"
@@ -196,6 +197,8 @@ class Evaluation:
             result["temperature"] = self.run_temperature
             result["model_seconds"] = self.model_seconds
             result["crf_seconds"] = self.crf_seconds
+        if self.video:
+            result["video"] = list(self.video)
         return result
 
     def _class_records(self) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from msnet.evaluation import own_output
 from msnet.evaluation.result import Evaluation, require_labels
 from msnet.evaluation.scoring import evaluate_samples
 from msnet.evaluation.selection import require_unseen, select_samples
+from msnet.evaluation.video import evaluate_video
 from msnet.inference import Segmenter
 from msnet.metrics import Averaging
 from msnet.schema import parse
@@ -22,6 +23,7 @@ def evaluate(
     split: str | None = None,
     *,
     crf: bool = False,
+    video: bool = False,
     averaging: Averaging = "present",
     details: bool = False,
     scaling: Literal["fit", "tile"] | None = None,
@@ -60,13 +62,18 @@ def evaluate(
         )
         if split is None:
             require_unseen(chosen)
-        evaluation = evaluate_samples(
-            segmenter, chosen.samples, crf=crf, details=details, averaging=averaging, processes=processes
-        )
+        if video:
+            evaluation = evaluate_video(segmenter, chosen.samples, crf=crf, averaging=averaging)
+        else:
+            evaluation = evaluate_samples(
+                segmenter, chosen.samples, crf=crf, details=details, averaging=averaging, processes=processes
+            )
     require_labels(evaluation)
     if evaluation.own_output:
         raise own_output.refusal(evaluation.own_output, evaluation.images, "are this model's own output")
     description = chosen.description
+    if video:
+        description += " Run as the frames of a video, with key frames chosen by the motion."
     if scaling:
         description += f" Run with --scaling {scaling}."
     return dataclasses.replace(evaluation, description=description, selection=chosen)

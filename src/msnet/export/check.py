@@ -72,12 +72,16 @@ def check_file(
 
 
 def open_file(path: Path) -> OnnxPredictor:
+    return OnnxPredictor(path, sess_options=session_options())
+
+
+def session_options() -> onnxruntime.SessionOptions:
     """With as many threads as torch has: onnxruntime would count the host's cores, not the container's."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     # Left to spin after a call, its threads would slow the PyTorch call that comes next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return OnnxPredictor(path, sess_options=options)
+    return options
 
 
 def run_file(file: OnnxPredictor, batch: Batch) -> tuple[NDArray[np.float32], NDArray[np.int32]]:

@@ -57,13 +57,27 @@ def write_graph(
     # The tracer takes a size of 1 for a constant, so the example leaves every feature map larger.
     side = max(64, math.ceil(96 * settings.span / settings.size))
     example = np.zeros((2, side + 1, side + 3, settings.bands), settings.dtype)
+    labeller = Labeller(fold_batchnorm(model), config).eval()
+    proto = trace(labeller, (torch.from_numpy(example),), ["image"], ["probabilities", "labels"], (0, 1, 2))
+    _describe(proto, config, scaling_chosen)
+    onnx.save(proto, path)
+
+
+def trace(
+    module: nn.Module, example: tuple[Tensor, ...], inputs: list[str], outputs: list[str], axes: Sequence[int]
+) -> onnx.ModelProto:
+    """A graph whose inputs may have any length along `axes`."""
+    free = torch.export.ShapesCollection()
+    for tensor in example:
+        free[tensor] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
     try:
         with quietly():
             program: Any = torch.onnx.export(
-                Labeller(fold_batchnorm(model), config).eval(),
-                (torch.from_numpy(example),),
-                output_names=["probabilities", "labels"],
-                dynamic_shapes=(dict.fromkeys(range(3), torch.export.Dim.DYNAMIC),),
+                module,
+                example,
+                input_names=inputs,
+                output_names=outputs,
+                dynamic_shapes=free.dynamic_shapes(module, example),
                 opset_version=op.version,
                 custom_translation_table={torch.ops.aten.upsample_bicubic2d.vec: _bicubic},
                 dynamo=True,
@@ -77,8 +91,7 @@ def write_graph(
         ) from error
     proto = program.model_proto
     _forget_origins(proto.graph)
-    _describe(proto, config, scaling_chosen)
-    onnx.save(proto, path)
+    return proto
 
 
 @contextmanager

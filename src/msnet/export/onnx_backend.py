@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from msnet.classes import ClassTable, Reading
 from msnet.errors import DataError
-from msnet.inference.backends import Backend, TileBatch
-from msnet.inference.inputs import resize_pixels
+from msnet.inference.backends import Backend, Halves, Map, TileBatch
+from msnet.inference.inputs import note_once, resize_pixels
 from msnet.inference.predictor import Predictor
 from msnet.preprocessing import Preprocessing, Scaling
 
@@ -65,15 +65,38 @@ class OnnxBackend(Backend):
         return pixels
 
 
+class OnnxHalves(Halves):
+    """`wholes` are the checksums of the files that they were exported with."""
+
+    def __init__(self, paths: Mapping[str, Path], **options: Any) -> None:
+        if "sess_options" not in options:  # or each session's idle threads would spin while the other works
+            options["sess_options"] = onnxruntime.SessionOptions()
+            options["sess_options"].add_session_config_entry("session.force_spinning_stop", "1")
+        self._master = _open_session(paths["master"], options)
+        self._inputs = [each.name for each in self._master.get_inputs()]
+        facts = self._master.get_modelmeta().custom_metadata_map
+        self.multiple, self.wholes = int(facts.get("multiple", 1)), {facts.get("whole")}
+        self._slave = None
+        if len(self._inputs) > 1:
+            self._slave = _open_session(paths["slave"], options)
+            self.wholes.add(self._slave.get_modelmeta().custom_metadata_map.get("whole"))
+
+    def look(self, image: Map) -> list[Map]:
+        if self._slave is None:
+            return []
+        return [batch[0] for batch in self._slave.run(None, {"image": image[None]})]
+
+    def segment(self, image: Map, context: Sequence[Map]) -> Map:
+        batches = [values[None] for values in (image, *context)]
+        return self._master.run(None, dict(zip(self._inputs, batches, strict=True)))[0][0]
+
+
 class OnnxPredictor(Predictor):
     """A file from `msnet export`. `options` go to onnxruntime's InferenceSession."""
 
     def __init__(self, path: Path, *, scaling: Scaling | None = None, **options: Any) -> None:
-        self.path = path
-        try:
-            self.session = onnxruntime.InferenceSession(str(path), **options)
-        except Exception as error:  # onnxruntime's errors share no base
-            raise DataError(f"{path} cannot be loaded as an ONNX file: {error}") from error
+        self.path, self._options = path, options
+        self.session = _open_session(path, options)
         stored = self.session.get_modelmeta().custom_metadata_map
         try:
             self.metadata = {key: json.loads(stored[key]) for key in _KEYS if key in stored}
@@ -87,6 +110,20 @@ class OnnxPredictor(Predictor):
         rgb_bands = self.metadata.get("rgb_bands", (0, 1, 2))
         super().__init__(backend, classes, preprocessing, rgb_bands=rgb_bands, scaling=scaling)
 
+    def halves(self) -> Halves | None:
+        """The files that `msnet export --video` wrote beside this one."""
+        paths = halves_paths(self.path)
+        if not paths["master"].is_file():
+            note_once("The Slave runs on every frame. For several times the speed, export with --video.")
+            return None
+        halves = OnnxHalves(paths, **self._options)
+        if halves.wholes != {self._digest}:
+            raise DataError(
+                f"{paths['master']} or its Slave was exported with another file than {self.path}. "
+                "Export again with --video."
+            )
+        return halves
+
     def fingerprint(self) -> str:
         return self._digest
 
@@ -95,8 +132,23 @@ class OnnxPredictor(Predictor):
 
     @cached_property
     def _digest(self) -> str:
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_digest(self.path)
+
+
+def halves_paths(whole: Path) -> dict[str, Path]:
+    return {"slave": whole.with_suffix(".slave.onnx"), "master": whole.with_suffix(".master.onnx")}
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _open_session(path: Path, options: Mapping[str, Any]) -> onnxruntime.InferenceSession:
+    try:
+        return onnxruntime.InferenceSession(str(path), **options)
+    except Exception as error:  # onnxruntime's errors share no base
+        raise DataError(f"{path} cannot be loaded as an ONNX file: {error}") from error
 
 
 def as_type(pixels: NDArray[Any], name: str) -> NDArray[Any]:

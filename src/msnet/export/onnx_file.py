@@ -28,6 +28,7 @@ class Exported:
     size_limit: str  # in words, as the file states it
     agreement: "Agreement"  # of the float32 file with PyTorch
     comparison: "Comparison | None"  # of the int8 file with the float32 one
+    halves: list[Path]  # the Slave's and the Master's own files
 
 
 def export_onnx(
@@ -35,6 +36,7 @@ def export_onnx(
     out: str | Path,
     *,
     int8: bool = False,
+    video: bool = False,
     data: str | Path | None = None,
     options: DataOptions | None = None,
     scaling: Literal["fit", "tile"] | None = None,
@@ -44,13 +46,16 @@ def export_onnx(
 
     `data` is the labelled folder for `int8`, by default the one that the run trained on. `scaling`
     overrides the run's rule, as in `msnet.load`. `overwrite` allows replacing a file that is not ours.
+    `video` also writes the Slave and the Master apart.
     """
     missing = [name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)]
     if missing:
         raise ExportError(f"ONNX export needs the onnx extra: pip install {' '.join(missing)}")
     from msnet.export.check import check_file, open_file
     from msnet.export.graph import size_limit, write_graph
+    from msnet.export.halves_files import export_halves
     from msnet.export.int8 import quantise
+    from msnet.export.onnx_backend import halves_paths
     from msnet.export.own_images import find_labelled, pictures_to_check
 
     out, data = Path(out), Path(data) if data else None
@@ -65,7 +70,8 @@ def export_onnx(
             config, preprocessing=dataclasses.replace(config.preprocessing, scaling=scaling)
         )
     folder, digest = OutputFolder(out.parent, overwrite=overwrite), weights_digest(model)
-    folder.claim({out: None}, inputs=[run_folder / store.WEIGHTS, run_folder / store.CONFIG])
+    outputs = [out, *halves_paths(out).values()] if video else [out]
+    folder.claim(dict.fromkeys(outputs), inputs=[run_folder / store.WEIGHTS, run_folder / store.CONFIG])
     others = exports_of_others(folder, digest)
     if out.with_name(store.WEIGHTS) in others and not overwrite:
         raise OverwriteError(
@@ -89,6 +95,7 @@ def export_onnx(
             comparison = quantise(written, Path(work) / "int8.onnx", config, labelled)
             written = Path(work) / "int8.onnx"
         written.replace(scratch)
+    halves = export_halves(run_folder, out, folder) if video else []
 
     # They have names that the user chose, and may be all that is left of their model, so they stay.
     replaced = others.pop(out, None)
@@ -97,7 +104,7 @@ def export_onnx(
             note(f"{path} is still the model that {out.name} held before. Export it again, or delete it.")
     if folder.find(out.with_name(RUNNER)):
         write_runner(out.parent)
-    return Exported(size_limit(config), agreement, comparison)
+    return Exported(size_limit(config), agreement, comparison, halves)
 
 
 def claim_runner(folder: Path, *, overwrite: bool = False) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from msnet.errors import ExportError
 
-_RECIPE = 2  # raise it when a change to the models or to their conversion gives other graphs
+_RECIPE = 3  # raise it when a change to the models or to their conversion gives other graphs
 _KEPT = 8  # models; the longest unused go first
 _CONTENTS = "contents.json"  # each file's size; none for a model that was refused
 

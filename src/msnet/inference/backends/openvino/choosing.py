@@ -13,7 +13,7 @@ from msnet.inference.backends import Halves
 from msnet.inference.backends.openvino import cache, library
 from msnet.inference.backends.openvino.converting import convert
 from msnet.inference.backends.openvino.int8 import quantise
-from msnet.inference.backends.openvino.running import SLAVE, Graphs, OpenVinoBackend, OpenVinoHalves, core
+from msnet.inference.backends.openvino.running import Graphs, OpenVinoBackend, OpenVinoHalves, core
 from msnet.models import PAPER_LINK
 from msnet.progress import note
 from msnet.store import RunConfig
@@ -40,7 +40,7 @@ def is_wanted(choice: str, run: Path | None, config: RunConfig, device: torch.de
 
 
 class Conversion:
-    """One run's place in the cache. With `int8`, video may use an 8-bit Slave."""
+    """One run's place in the cache. With `int8`, video may use 8-bit halves."""
 
     def __init__(
         self, config: RunConfig, weights: str, multiple: int, dtype: torch.dtype, int8: bool
@@ -72,11 +72,11 @@ class Conversion:
     def halves(self, run: Path | None) -> Halves | None:
         """For video, compiled for its one shape."""
         if self._halves is None and self.make(run):
-            self._halves = OpenVinoHalves(self._graphs, fixed=True, slave_folder=self._int8_slave())
+            self._halves = OpenVinoHalves(self._graphs, fixed=True, preferred=self._int8_folder())
         return self._halves
 
-    def _int8_slave(self) -> Path | None:
-        if not self._int8 or not (self._graphs.folder / SLAVE).is_file():
+    def _int8_folder(self) -> Path | None:
+        if not self._int8:
             return None
         # Some processors overflow in 8 bits, so each makes and checks its own.
         processor = core().get_property("CPU", "FULL_DEVICE_NAME")

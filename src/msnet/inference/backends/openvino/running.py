@@ -73,14 +73,15 @@ class Net:
 
 
 class OpenVinoHalves(Halves):
-    """`slave_folder` holds a Slave to use in place of the usual one."""
+    """A half in the folder `preferred` takes the place of the usual one."""
 
-    def __init__(self, graphs: Graphs, *, fixed: bool, slave_folder: Path | None = None) -> None:
+    def __init__(self, graphs: Graphs, *, fixed: bool, preferred: Path | None = None) -> None:
         self.multiple = graphs.multiple
-        self._slave = None
-        if (graphs.folder / SLAVE).is_file():
-            self._slave = Net((slave_folder or graphs.folder) / SLAVE, graphs, fixed)
-        self._master = Net(graphs.folder / MASTER, graphs, fixed, outputs=1)
+        paths = {path.name: path for path in graphs.folder.glob("*.xml")}
+        if preferred:
+            paths.update({path.name: path for path in preferred.glob("*.xml")})
+        self._slave = Net(paths[SLAVE], graphs, fixed) if SLAVE in paths else None
+        self._master = Net(paths[MASTER], graphs, fixed, outputs=1)
 
     def look(self, image: Map) -> list[Map]:
         return self._slave(image) if self._slave else []
