@@ -12,7 +12,7 @@ from msnet.inference import Segmenter
 from msnet.inference.backends import Backend, Halves
 from msnet.inference.inputs import standardise
 from msnet.inference.predictor import Predictor
-from msnet.inference.video import tracking
+from msnet.inference.video import parts, tracking
 from msnet.inference.video.reading import Video
 from msnet.models import build_model
 from msnet.models.normaliser import Normaliser
@@ -209,3 +209,22 @@ def test_numpy_standardises_as_training_does(dtype, bands, low, high):
     found = standardise(pixels, run, 4)
     assert found[:7, :9] == pytest.approx(expected[0].permute(1, 2, 0).numpy(), abs=1e-4)
     assert found.shape[:2] == (8, 12) and not found[7:].any() and not found[:, 9:].any()
+
+
+def test_with_a_still_camera_the_master_runs_only_where_something_moves(finder, monkeypatch):
+    finder.preprocessing = toy_config(size=384).preprocessing
+    frames = [cv2.resize(still(1)[0], (384, 288)) for _ in range(24)]
+    for number, frame in enumerate(frames):
+        frame[120:168, 40 + 4 * number : 88 + 4 * number] = patches(48)[:48] // 4 + (190, 40, 0)
+    areas, segment = [], finder.backend.segment
+
+    def measured(image, context):
+        areas.append(image.size / frames[0].size)
+        return segment(image, context)
+
+    monkeypatch.setattr(finder.backend, "segment", measured)
+    in_parts = list(finder.video(frames))
+    assert np.median(areas) < 0.4
+    monkeypatch.setattr(parts, "_LARGEST", 0)
+    for found, whole in zip(in_parts, finder.video(frames), strict=True):
+        assert np.count_nonzero(found.labels != whole.labels) < 0.02 * whole.labels.sum()

@@ -1,16 +1,20 @@
 import contextlib
 import functools
 import http.server
+import io
+import socket
 import threading
 from fractions import Fraction
+from unittest import mock
 
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from msnet.errors import DataError
 from msnet.inference.video import sources
-from msnet.inference.video.reading import Video
+from msnet.inference.video.reading import Video, open_video
 from msnet.inference.video.writing import VideoWriter
 from tests.inference.video.clips import difference, pan, write_clip
 
@@ -195,3 +199,37 @@ def test_an_interrupted_overlay_plays_in_a_browser(tmp_path):
     found = list(Video(path))
     assert [frame.time for frame in found] == pytest.approx(times)
     assert difference(found[3].pixels[:45, :67], frames[3]) < 12
+
+
+def test_a_stream_with_no_end_is_live_and_outlasts_a_bad_frame():
+    jpegs = []
+    for frame in pan(40):
+        file = io.BytesIO()
+        Image.fromarray(frame).save(file, "jpeg")
+        jpegs.append(file.getvalue())
+    jpegs[30] = b"\xff\xd8" + bytes(200)
+
+    def send(server):
+        with server.accept()[0] as client:
+            for jpeg in jpegs:
+                client.sendall(
+                    b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
+                )
+                client.sendall(jpeg + b"\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=send, args=(server,), daemon=True).start()
+        video = Video(f"tcp://127.0.0.1:{server.getsockname()[1]}")
+        assert video.live and video.length is None
+        assert len(list(video)) == 39
+
+
+def test_a_camera_gives_rgb_and_is_let_go(monkeypatch):
+    camera = mock.Mock(**{"get.return_value": 30})
+    camera.read.side_effect = [(True, np.full((4, 4, 3), (1, 2, 3), np.uint8)), (False, None)]
+    monkeypatch.setattr("cv2.VideoCapture", lambda number: camera)
+    frames = iter(open_video(0))
+    assert next(frames).pixels[0, 0].tolist() == [3, 2, 1]
+    with pytest.raises(DataError, match="camera 0 stopped at frame 1"):
+        next(frames)
+    camera.release.assert_called()

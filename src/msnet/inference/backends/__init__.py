@@ -41,6 +41,10 @@ class Halves:
         """The Master's logits."""
         raise NotImplementedError
 
+    def for_any_shape(self) -> "Halves":
+        """The same nets, for parts of the image, whose shapes keep changing."""
+        return self
+
 
 class Backend:
     """A subclass needs only `run`. The rest says what suits its hardware."""

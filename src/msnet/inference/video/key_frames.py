@@ -16,7 +16,7 @@ STALE = 16  # a moved key frame that is nearer than this still fits; in a dull p
 CUT = 0.3  # what motion leaves unexplained, as a share of the frame's contrast
 JOLT = 0.25  # a share of the frame; if more goes stale in one step, a key frame is due at once
 STILL_CAMERA = 0.25  # a smaller share of the frame than this is changing
-LEAST_AREA = 0.2  # a smaller moving part is weighed as if it had this share of the frame
+LEAST_AREA = 0.3  # a smaller moving part is weighed as if it had this share of the frame
 REACH = 21  # the side of the square round a change, in thumbnail pixels, in which another is no surprise
 MEMORY = 12  # frames for which a place counts as busy
 LEAST_SURPRISE = 3  # thumbnail pixels
@@ -31,6 +31,7 @@ class Change(NamedTuple):
     to_key: Flow
     key_mismatch: Thumbnail
     still_for: int  # frames since anything changed
+    active: NDArray[np.bool_]  # where anything has changed in the last few frames
     key_due: bool
 
 
@@ -47,6 +48,7 @@ class KeyFrameRule:
         self._finder = motion.FlowFinder()
         self._last = first  # it is replaced only by a frame that differs, so that a slow change adds up
         self._quiet_for = np.full(first.shape[:2], 255, np.uint8)
+        self._unchanged_for = self._quiet_for.copy()
         self._still_for = 0
         self.mark_key()
 
@@ -62,6 +64,8 @@ class KeyFrameRule:
         flow, mismatch = motion.no_flow(frame), motion.mismatch(frame, self._last)
         least = max(LEAST_CHANGE, NOISE_FACTOR * cv2.mean(cv2.min(mismatch, LEAST_CHANGE))[0])
         changed = mismatch > min(least, STALE)
+        self._unchanged_for = cv2.add(self._unchanged_for, 1)
+        self._unchanged_for[changed] = 0
         if changed.any():
             flow = self._finder.between(frame, self._last)
             mismatch = motion.mismatch(frame, self._last, flow)
@@ -73,7 +77,9 @@ class KeyFrameRule:
         key_mismatch[motion.out_of_view(self._to_key)] = 255
         stale = key_mismatch > min(STALE, max(least, contrast / 3))
         due = self._is_due(changed, mismatch, np.count_nonzero(stale) / stale.size)
-        return Change(flow, mismatch, self._to_key, key_mismatch, self._still_for, due)
+        return Change(
+            flow, mismatch, self._to_key, key_mismatch, self._still_for, self._unchanged_for < REST, due
+        )
 
     def _is_due(self, changed: NDArray[np.bool_], mismatch: Thumbnail, stale_share: float) -> bool:
         if self._every:

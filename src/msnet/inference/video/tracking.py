@@ -14,6 +14,7 @@ from msnet.inference.inputs import standardise
 from msnet.inference.video import motion
 from msnet.inference.video.key_frames import Change, KeyFrameRule
 from msnet.inference.video.motion import Flow, Thumbnail
+from msnet.inference.video.parts import find_part
 from msnet.preprocessing import Preprocessing
 
 LOOK_AHEAD = 12  # frames that may wait for the next key frame
@@ -104,7 +105,7 @@ class Tracker:
 
     def _answer_key(self, frame: _Frame, key: _Key) -> Answer:
         self._key, self._still_for = key, 0
-        return Answer(self._segment(frame, key.context), key=True)
+        return Answer(self._segment(frame, key.context, whole=True), key=True)
 
     def _answer_from_past(self, frame: _Frame) -> Answer:
         assert frame.change is not None
@@ -145,12 +146,24 @@ class Tracker:
     def _moved(self, key: _Key, flow: Flow) -> list[Map]:
         return [motion.move(features, flow, self._filled) for features in key.context]
 
-    def _segment(self, frame: _Frame, context: list[Map]) -> Map:
+    def _segment(self, frame: _Frame, context: list[Map], *, whole: bool = False) -> Map:
         """The Master's logits, steadied by the last frame's wherever motion explains the change."""
-        logits = self._halves.segment(self._image(frame), context)
-        if frame.change is not None and PAST:
-            past = motion.move(self._logits, frame.change.flow, self._filled)
-            logits = motion.mix(logits, past, PAST * _trust(frame.change.mismatch, PAST_MATCH))
+        image, change = self._image(frame), frame.change
+        part = None
+        if change and not whole:
+            part = find_part(change.active, self.padded, self._halves.multiple)
+        if part is None:
+            logits = self._halves.segment(image, context)
+        else:
+            seen = [part.seen(values) for values in context]
+            logits = self._logits.copy()
+            part.seen(logits)[...] = self._halves.for_any_shape().segment(part.seen(image), seen)
+        if change:
+            past = motion.move(self._logits, change.flow, self._filled)
+            logits = motion.mix(logits, past, PAST * _trust(change.mismatch, PAST_MATCH))
+        if part:
+            steadied, logits = logits, self._logits.copy()
+            part.kept(logits)[...] = part.kept(steadied)
         self._logits = logits
         return logits
 
@@ -178,6 +191,7 @@ class LiveTracker(Tracker):
         # The rule follows the newest key frame, even while the Slave is still at work on it.
         if self._coming is not None and self._coming.done():
             self._key, self._coming, self._still_for = self._coming.result(), None, 0
+            change = change._replace(active=np.ones_like(change.active))  # the answer may change anywhere
         if self._coming is None:
             self._to_key = change.to_key
         else:

@@ -82,6 +82,10 @@ class OpenVinoHalves(Halves):
             paths.update({path.name: path for path in preferred.glob("*.xml")})
         self._slave = Net(paths[SLAVE], graphs, fixed) if SLAVE in paths else None
         self._master = Net(paths[MASTER], graphs, fixed, outputs=1)
+        self._any_shape = OpenVinoHalves(graphs, fixed=False, preferred=preferred) if fixed else None
+
+    def for_any_shape(self) -> Halves:
+        return self._any_shape or self
 
     def look(self, image: Map) -> list[Map]:
         return self._slave(image) if self._slave else []
