@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from msnet.data.classes.class_files import read_class_file, read_text
+from msnet.data.classes.class_files import read_class_file
+from msnet.data.text import read_text
 from msnet.errors import DataError
 
 RED, BLUE = (200, 30, 30), (0, 0, 255)

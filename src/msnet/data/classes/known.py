@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msnet.classes import IGNORE, ClassTable, Key, Reading, describe, fold
 from msnet.data.classes.assignment import (
+    Token,
     ignored_beside_ids,
     is_background,
     is_void,
@@ -22,21 +23,25 @@ from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, listing
 from msnet.data.reading.scan import Facts
 
+_BLACK = (0, 0, 0)
+
 
 def reads_colours(classes: ClassTable, facts: Sequence[Facts], declared_values: Sequence[int]) -> bool:
     """Whether this folder's palette masks are to be read for their colours."""
     stored = classes.reading
-    pairs = {
-        pair
-        for census in (census for fact in facts for census in fact.census if census.kind == "palette")
-        for pair in zip(census.keys(False), census.keys(True), strict=True)
-    }
-    known = {index for index, colour in pairs if stored.row(colour) is not None and colour != (0, 0, 0)}
+    pairs: set[tuple[Key, Key]] = set()  # an index, and its colour
+    for fact in facts:
+        for census in fact.census:
+            if census.kind == "palette":
+                pairs.update(zip(census.keys(False), census.keys(True), strict=True))
+    colours = {colour for _, colour in pairs}
+    knows_some = any(stored.row(colour) is not None for colour in colours - {_BLACK})
     if stored.by_colour:
-        return bool(known) or not declared_values
-    if pairs and all(colour in stored.rows for _, colour in pairs) and known:
+        return knows_some or not declared_values
+    if knows_some and colours <= stored.rows.keys():
         # The model's own colours at other indices: a tool has packed the palette.
-        return any(stored.row(index) != stored.row(colour) for index, colour in pairs) and not declared_values
+        is_packed = any(stored.row(index) != stored.row(colour) for index, colour in pairs)
+        return is_packed and not declared_values
     return palettes_mean_colours(facts, declared_values or classes.values)
 
 
@@ -49,61 +54,91 @@ def reading_for(
 ) -> Reading:
     """This folder's keys as rows of `classes`. A name in its class list counts for more than an id."""
     stored = replace(classes.reading, by_colour=classes.reading.by_colour and total.by_colour)
-    lines = match(declared, total, options.ignore, Findings())[0] if declared else {}
-    if declared and _is_the_models_list(declared, classes, total):
-        lines = {}
+    lines: dict[Key, ClassRow] = {}
+    if declared and not _is_the_models_list(declared, classes, total):
+        lines, _ = match(declared, total, options.ignore, Findings())
     # What the run remembers is in its table already, in the terms of the folder that it trained on.
     tokens = [token for token in options.ignore if not _is_remembered(token, classes)]
-    by_name = {fold(name): row for row, name in enumerate(classes.names)} if options.classes else {}
     rows: dict[Key, int] = {}
-    used, moved = set(), []
+    used_tokens: set[Token] = set()
+    moved = []
     for key in total.pixels:
         plain = fold(key) if isinstance(key, str) else key
         entry = lines.get(plain)
         row = _row_by_key(key, classes, stored, total, options)
         if entry is not None:
-            named = by_name.get(fold(entry.name), stored.row(entry.name))
-            void = entry.ignore or (is_void(entry.name) and row is None)
-            if (entry.ignore and options.classes) or (void and named is None):
-                row = IGNORE
-            elif named is not None:
-                moved += [key] if row not in (None, named) else []
-                row = named
-            elif row is not None and row != IGNORE and not _may_be(entry.name, key, classes.names[row]):
-                row = None
-        descriptions = [entry or ClassRow("")]
-        if row is not None and row != IGNORE:
-            descriptions.append(ClassRow(classes.names[row], colour=classes.palette[row]))
-        hits = {token for token in tokens if any(means(token, key, each) for each in descriptions)}
-        if hits:
-            row = IGNORE
-            used |= hits
-        if row is None:
-            name = f' "{entry.name}"' if entry and not isinstance(key, str) else ""
-            findings.fail(
-                "unknown value",
-                total.examples[key][0],
-                f"{where_found(total, key)}{name} is none of the model's classes ({listing(classes.names)}). "
-                f'Leave it out with --ignore "{describe(key)}", or give it one of those names in --classes.',
-            )
-        rows[plain] = IGNORE if row is None else row
+            row, has_moved = _row_by_name(key, entry, row, classes, stored, options)
+            if has_moved:
+                moved.append(key)
+        ignoring = _tokens_for(key, entry, row, classes, tokens)
+        used_tokens |= ignoring
+        if row is None and not ignoring:
+            _report_unknown(key, entry, classes, total, findings)
+        rows[plain] = IGNORE if row is None or ignoring else row
     for token in tokens:
-        is_name = isinstance(token, str) and not token.removeprefix("-").isdecimal()
-        is_name |= classes.reading.by_colour and token != 255  # colour classes have no values of their own
-        if is_name and token not in used and not any(means(token, k, ClassRow("")) for k in stored.rows):
-            message = f"--ignore {token} is no class of this data or of the model ({listing(classes.names)})."
-            findings.fail("unknown option value", Path(), message)
-    if (
-        set(total.levels) == {0, 255}
-        and rows[255] == IGNORE
-        and 255 not in options.ignore
-        and not lines.get(255)
-    ):
+        if token not in used_tokens:
+            _require_known(token, classes, findings)
+    is_black_and_white = set(total.levels) == {0, 255}
+    if is_black_and_white and rows[255] == IGNORE and 255 not in options.ignore and 255 not in lines:
         _settle_white(rows, classes, total, options, findings)
     if moved and declared:
         findings.decide(f"{listing(moved)} are read by their names in {declared.source}: the model's differ.")
-    by_colour = total.by_colour
-    return Reading(rows, by_colour, total.tolerance, options.line_width or stored.line_width)
+    return Reading(rows, total.by_colour, total.tolerance, options.line_width or stored.line_width)
+
+
+def _row_by_name(
+    key: Key, entry: ClassRow, row: int | None, classes: ClassTable, stored: Reading, options: DataOptions
+) -> tuple[int | None, bool]:
+    """The row of a key that the folder's list names, and whether the name overrules `row`, the key's own."""
+    named = stored.row(entry.name)
+    if options.classes:
+        by_name = {fold(name): at for at, name in enumerate(classes.names)}
+        named = by_name.get(fold(entry.name), named)
+        if entry.ignore:
+            return IGNORE, False
+    if named is not None:
+        return named, row not in (None, named)
+    if entry.ignore or (row is None and is_void(entry.name)):
+        return IGNORE, False
+    if row is None or row == IGNORE or _may_be(entry.name, key, classes.names[row]):
+        return row, False
+    return None, False
+
+
+def _tokens_for(
+    key: Key, entry: ClassRow | None, row: int | None, classes: ClassTable, tokens: Sequence[Token]
+) -> set[Token]:
+    """The tokens that mean this key, as the folder or the model calls it."""
+    descriptions = [entry or ClassRow("")]
+    if row is not None and row != IGNORE:
+        descriptions.append(ClassRow(classes.names[row], colour=classes.palette[row]))
+    found: set[Token] = set()
+    for description in descriptions:
+        found.update(token for token in tokens if means(token, key, description))
+    return found
+
+
+def _report_unknown(
+    key: Key, entry: ClassRow | None, classes: ClassTable, total: KeyCounts, findings: Findings
+) -> None:
+    found = where_found(total, key)
+    if entry and not isinstance(key, str):
+        found += f' "{entry.name}"'
+    message = (
+        f"{found} is none of the model's classes ({listing(classes.names)}). "
+        f'Leave it out with --ignore "{describe(key)}", or give it one of those names in --classes.'
+    )
+    findings.fail("unknown value", total.examples[key][0], message)
+
+
+def _require_known(token: Token, classes: ClassTable, findings: Findings) -> None:
+    """A value that no mask holds does no harm. A name that nothing has is a slip."""
+    is_name = isinstance(token, str) and not token.removeprefix("-").isdecimal()
+    if classes.reading.by_colour and token != 255:  # colour classes have no values of their own
+        is_name = True
+    if is_name and not any(means(token, key, ClassRow("")) for key in classes.reading.rows):
+        message = f"--ignore {token} is no class of this data or of the model ({listing(classes.names)})."
+        findings.fail("unknown option value", Path(), message)
 
 
 def _settle_white(
@@ -120,7 +155,7 @@ def _settle_white(
         findings.fail("two readings", total.examples[255][0], f"{message}. {fix}")
 
 
-def _is_remembered(token: int | str, classes: ClassTable) -> bool:
+def _is_remembered(token: Token, classes: ClassTable) -> bool:
     return any(means(token, key, ClassRow("")) for key, row in classes.reading.rows.items() if row == IGNORE)
 
 
@@ -144,32 +179,56 @@ def _is_the_models_list(declared: ClassList, classes: ClassTable, total: KeyCoun
 def _row_by_key(
     key: Key, classes: ClassTable, stored: Reading, total: KeyCounts, options: DataOptions
 ) -> int | None:
-    if key is None and options.undrawn == "ignore":
-        return IGNORE
-    row = stored.row(key)
     if key in (None, BACKGROUND):
-        if row is not None and not (row == IGNORE and options.undrawn == "background"):
-            return row
-        named = [at for at, name in enumerate(classes.names) if is_background(name) or is_void(name)]
-        dark = stored.row((0, 0, 0))
-        if (
-            key is None
-            and dark is not None
-            and classes.names[dark] not in (placeholder(0), placeholder((0, 0, 0)))
-        ):
-            dark = None  # 0 may well be the sky
-        specks = key is None and not total.drawn and total.pixels[None] < 0.01 * total.pixels.total()
-        return IGNORE if specks else named[0] if named else dark
-    if row is not None or isinstance(key, str):
-        return IGNORE if row is None and isinstance(key, str) and is_void(key) else row
+        return _row_of_nothing(key, classes, stored, total, options)
+    row = stored.row(key)
+    if row is not None:
+        return row
+    if isinstance(key, str):
+        return IGNORE if is_void(key) else None
     if isinstance(key, tuple):
         near = near_colour(key, [other for other in stored.rows if isinstance(other, tuple)])
         return stored.rows[near] if near else None
-    if classes.reading.by_colour and set(total.levels) <= {c[0] for c in classes.palette if len(set(c)) == 1}:
-        return classes.reading.row(key)  # colour masks that happen to show nothing but greys
+    return _row_of_new_value(key, classes, stored, total)
+
+
+def _row_of_nothing(
+    key: Key, classes: ClassTable, stored: Reading, total: KeyCounts, options: DataOptions
+) -> int | None:
+    """For undrawn or transparent pixels, whose key is None, and for clean photos."""
+    if key is None and options.undrawn == "ignore":
+        return IGNORE
+    row = stored.row(key)
+    if row is not None and not (row == IGNORE and options.undrawn == "background"):
+        return row
+    if key is None and not total.drawn and total.pixels[None] < 0.01 * total.pixels.total():
+        return IGNORE  # transparent specks
+    for at, name in enumerate(classes.names):
+        if is_background(name) or is_void(name):
+            return at
+    black = stored.row(_BLACK)
+    if (
+        key is None
+        and black is not None
+        and classes.names[black] not in (placeholder(0), placeholder(_BLACK))
+    ):
+        return None  # 0 may well be the sky
+    return black
+
+
+def _row_of_new_value(value: Key, classes: ClassTable, stored: Reading, total: KeyCounts) -> int | None:
+    """For a value that the model's table lacks."""
     levels = set(total.levels)
-    if len(classes) == 2 and classes.values[0] == 0 and levels <= {0, *WHITES} and not total.two_whites:
-        return 1 if key and classes.values[1] in WHITES else None  # 0/1 and 0/255 are the same mask
+    greys = {colour[0] for colour in classes.palette if len(set(colour)) == 1}
+    if classes.reading.by_colour and levels <= greys:
+        return classes.reading.row(value)  # colour masks that happen to show nothing but greys
+    is_binary = levels <= {0, *WHITES} and not total.two_whites
+    if is_binary and len(classes) == 2 and classes.values[0] == 0:
+        if value and classes.values[1] in WHITES:  # 0/1 and 0/255 are the same mask
+            return 1
+        return None
     if stored.tolerance:
-        return rows_of([key], replace(stored, tolerance=min(stored.tolerance, BLUR)))[0]
-    return IGNORE if key in total.nodata or ignored_beside_ids(key, [*classes.values, key]) else None
+        return rows_of([value], replace(stored, tolerance=min(stored.tolerance, BLUR)))[0]
+    if value in total.nodata or ignored_beside_ids(value, [*classes.values, value]):
+        return IGNORE
+    return None

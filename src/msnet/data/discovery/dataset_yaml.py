@@ -8,18 +8,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from msnet.classes import MAX_CLASSES
-from msnet.data.classes.class_files import (
-    ClassList,
-    ClassRow,
-    checked,
-    entries_in,
-    read_structured,
-    read_text,
-)
+from msnet.data.classes.class_files import ClassList, ClassRow, checked, entries_in
 from msnet.data.discovery.lists.list_files import SplitList, read_list
 from msnet.data.discovery.names import meaning
 from msnet.data.discovery.split_lists import assign_splits, index_of, listed_images
 from msnet.data.discovery.tree import Layout, Tree, with_suffix
+from msnet.data.text import read_structured, read_text
 from msnet.errors import DataError
 
 

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from msnet.data.classes.class_files import ClassList, ClassRow, clean_name, read_structured
+from msnet.data.classes.class_files import ClassList, ClassRow, clean_name
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, with_suffix
 from msnet.data.formats.tools.exports import reporting
 from msnet.data.labels import MaskFile
+from msnet.data.text import read_structured
 from msnet.images import channel_files
 
 _FOLDERS = (("imagestr", "labelstr", "train"), ("imagests", "labelsts", "test"))

@@ -115,7 +115,7 @@ def _chosen(tree: Tree, lists: Sequence[SplitList], choice: str) -> list[SplitLi
 
 def _choices(tree: Tree, lists: Sequence[SplitList]) -> list[str]:
     """For each fold or version, what --split-lists takes: its file, or a pattern for its files."""
-    files = defaultdict(list)
+    files: dict[tuple[str, tuple[str, ...]], list[SplitList]] = defaultdict(list)
     for found in lists:
         if found.fold or not meaning(found.path.stem).split:
             files[_name(tree, found), ()].append(found)

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from msnet.data.classes.class_files import read_text
 from msnet.data.discovery.names import meaning, words
 from msnet.data.discovery.tree import mentions, with_suffix
+from msnet.data.text import read_text
 from msnet.errors import DataError
 
 _LIST_WORDS = frozenset(["list", "ids", "id", "idx", "split", "splits", "files", "file", "names", "name"])

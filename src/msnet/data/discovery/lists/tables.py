@@ -8,12 +8,12 @@ from itertools import dropwhile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from msnet.data.classes.class_files import read_structured, read_text
 from msnet.data.discovery.lists.index import Index
 from msnet.data.discovery.lists.list_files import SplitList, is_heading, is_small
 from msnet.data.discovery.names import meaning, split_named, words
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, by_folder, spread, with_suffix
 from msnet.data.problems import Findings, listing
+from msnet.data.text import read_structured, read_text
 from msnet.errors import DataError
 
 _STRUCTURED = (".json", ".yaml", ".yml")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pycocotools import mask as rle
 
-from msnet.data.classes.class_files import ClassList, ClassRow, clean_name, read_text
+from msnet.data.classes.class_files import ClassList, ClassRow, clean_name
 from msnet.data.discovery.tree import Layout, Tree, mentions
 from msnet.data.formats.shapes import (
     FAULTS,
@@ -35,6 +35,7 @@ from msnet.data.formats.tools.exports import (
     split_of,
 )
 from msnet.data.labels import Size, require_size
+from msnet.data.text import read_text
 from msnet.images import image_info
 
 _OTHER_TASKS = ("captions", "person_keypoints", "image_info")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msnet.data.classes.class_files import clean_name, read_structured
+from msnet.data.classes.class_files import clean_name
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, with_suffix
 from msnet.data.formats.shapes import (
     Canvas,
@@ -33,6 +33,7 @@ from msnet.data.formats.tools.exports import (
     split_of,
 )
 from msnet.data.labels import Size, require_size
+from msnet.data.text import read_structured
 
 _GEOMETRY = (
     "rle",

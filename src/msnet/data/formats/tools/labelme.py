@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from msnet.data.classes.class_files import clean_name, read_structured
+from msnet.data.classes.class_files import clean_name
 from msnet.data.discovery.matching import Matcher, plain_stem
 from msnet.data.discovery.pairing import add_unlabelled, pair_up
 from msnet.data.discovery.tree import Layout, Tree, by_folder, mentions
 from msnet.data.formats.shapes import FAULTS, Canvas, ShapeSource, points_in, rectangle
 from msnet.data.labels import Size, require_size
+from msnet.data.text import read_structured
 
 
 def find(tree: Tree) -> Layout | None:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from msnet.data.classes.class_files import ClassList, ClassRow, read_structured
+from msnet.data.classes.class_files import ClassList, ClassRow
 from msnet.data.discovery.tree import Layout, Tree, with_suffix
 from msnet.data.formats.tools.coco import add_categories, image_ids
 from msnet.data.formats.tools.exports import ListedPhotos, files_that_mention, plain_id, reporting, split_of
 from msnet.data.labels import Raw, Size, require_size, runs
+from msnet.data.text import read_structured
 from msnet.errors import DataError
 from msnet.images import ImageFile, Window
 

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.classes import parse_colour
-from msnet.data.classes.class_files import ClassList, ClassRow, clean_name, read_structured
+from msnet.data.classes.class_files import ClassList, ClassRow, clean_name
 from msnet.data.discovery.pairing import add_unlabelled, pair_up
 from msnet.data.discovery.tree import Layout, Tree, by_folder, mentions
 from msnet.data.formats.shapes import Canvas, ShapeSource, UnusedShapeError, points_in, rectangle
 from msnet.data.formats.tools.exports import add_without_shapes, refuse_boxes, reporting
 from msnet.data.labels import Size, require_size
+from msnet.data.text import read_structured
 from msnet.images import MAX_PIXELS
 
 _NO_AREA = ("graph", "cuboid", "cuboid_2d")

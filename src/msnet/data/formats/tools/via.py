@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from msnet.data.classes.class_files import clean_name, read_structured, read_text
+from msnet.data.classes.class_files import clean_name
 from msnet.data.discovery.tree import Layout, Tree
 from msnet.data.formats.shapes import (
     IGNORED,
@@ -32,6 +32,7 @@ from msnet.data.formats.tools.exports import (
 )
 from msnet.data.labels import Size
 from msnet.data.problems import listing
+from msnet.data.text import read_structured, read_text
 
 _CLASS_WORDS = {"class", "classes", "classname", "label", "labels", "category"}
 _ONE_CLASS = "object"  # where no region has an attribute

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from msnet.data.classes.class_files import read_text
 from msnet.data.discovery.matching import Matcher
 from msnet.data.discovery.pairing import add_unlabelled, pair_up
 from msnet.data.discovery.tree import Layout, Tree
@@ -16,6 +15,7 @@ from msnet.data.formats.shapes import Canvas, ShapeSource, area_of
 from msnet.data.formats.shapes.geometry import Points
 from msnet.data.formats.tools.exports import refuse_boxes
 from msnet.data.labels import Size
+from msnet.data.text import read_text
 from msnet.errors import DataError
 
 _OTHER_TEXTS = re.compile(r"classes|labels|readme.*|license|notes|train|val|valid|test", re.IGNORECASE)

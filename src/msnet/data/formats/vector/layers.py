@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from msnet.data.classes.class_files import clean_name, read_text
+from msnet.data.classes.class_files import clean_name
 from msnet.data.formats.shapes import FAULTS, cause_of
+from msnet.data.text import read_text
 from msnet.errors import DataError
 
 Attributes = dict[str, str | int]
