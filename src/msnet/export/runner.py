@@ -96,7 +96,7 @@ def _segment(given: argparse.Namespace) -> None:
         given.background,
         given.simplify,
     )
-    polygons = given.polygon_format or ("geojson" if given.polygons or given.simplify else None)
+    polygons: Any = given.polygon_format or ("geojson" if given.polygons or given.simplify else None)
     extras = Extras(
         given.overlay, given.confidence, polygons, bool(given.objects), bool(given.areas), measure
     )

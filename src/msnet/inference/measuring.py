@@ -37,7 +37,7 @@ def confidence_for_objects(prediction: "Prediction") -> NDArray[np.float32]:
     height, width = prediction.indices.shape
     indices = np.pad(prediction.indices, ((0, -height % _BLOCK), (0, -width % _BLOCK)), mode="edge")
     confidence = np.empty(indices.shape, np.float32)
-    for part in windows(*indices.shape, _PART_SIDE):
+    for part in windows(indices.shape[0], indices.shape[1], _PART_SIDE):
         confidence[part.slices] = _sampled(prediction, indices[part.slices], part)
     return confidence[:height, :width]
 

@@ -80,9 +80,10 @@ def background_of(table: ClassTable) -> int | None:
     for row, name in enumerate(table.names):
         if fold(name).strip("_") in ("background", "bg"):
             return row
-    for row in (table.reading.row(None), table.background, table.reading.row(0) if len(table) == 2 else None):
-        if row is not None and row != IGNORE:
-            return row
+    zero = table.reading.row(0) if len(table) == 2 else None
+    for choice in (table.reading.row(None), table.background, zero):
+        if choice is not None and choice != IGNORE:
+            return choice
     return None
 
 

@@ -30,10 +30,10 @@ def dimensions(outlines: Outlines, areas: Floats, centres: Floats, size: PixelSi
     import shapely
 
     smooth = _without_steps(outlines)
-    points, region = smooth.corners, smooth.region[smooth.ring]
+    points, region = smooth.corners.astype(np.float64), smooth.region[smooth.ring]
     steps = points[smooth.following()] - points
     steps = np.einsum("nij,nj->ni", size.matrices(points + steps / 2), steps)
-    perimeter = np.bincount(region, np.hypot(*steps.T))
+    perimeter = np.bincount(region, np.hypot(*steps.T)).astype(np.float64)
 
     outside = np.isin(smooth.ring, group_starts(smooth.region))
     region = region[outside]

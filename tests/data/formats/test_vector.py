@@ -133,6 +133,12 @@ def test_several_possible_class_columns_are_named(tmp_path):
     assert np.array_equal(names_of(look(tmp_path, class_attribute="Kind")), [expected()] * 2)
 
 
+def test_the_shapes_own_names_are_not_taken_for_classes(tmp_path):
+    layer(tmp_path / "houses.shp", tiles(tmp_path), name="houses", title=["Elm", "Oak", "Ash", "Yew"])
+    assert "--class-attribute none" in refusal(look(tmp_path))
+    assert look(tmp_path, class_attribute="none").classes.names == ["background", "houses"]
+
+
 def test_labels_on_part_of_a_scene_do_not_make_the_rest_background(tmp_path):
     raster(tmp_path / "scene.tif")
     water, house = shapely.box(0, 0, 20, 30), shapely.box(0, 30, 20, 64)

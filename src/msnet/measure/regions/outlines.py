@@ -1,8 +1,9 @@
 """Tracing the outlines of all regions at once, along the edges of their pixels."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from msnet.measure.regions.finder import Regions
 from msnet.measure.regions.runs import Integers, components, group_starts
@@ -11,7 +12,7 @@ from msnet.measure.regions.runs import Integers, components, group_starts
 class Outlines(NamedTuple):
     """Closed rings, sorted by region. A region's first ring is its outside, and the others are holes."""
 
-    corners: Integers  # (N, 2) as x, y, ring after ring. A ring's first corner is not repeated.
+    corners: NDArray[Any]  # (N, 2) as x, y, ring after ring. A ring's first corner is not repeated.
     ring: Integers  # (N,) each corner's ring
     region: Integers  # each ring's region
 

@@ -3,7 +3,7 @@
 import tempfile
 from collections import deque
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,31 +34,51 @@ class MaskPiece(NamedTuple):
         return self.window.top + self.window.height
 
 
-class _OnDisk(NamedTuple):
-    file: IO[bytes]
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
+class _StoredPiece:
+    """A piece in a temporary file."""
+
+    def __init__(self, piece: MaskPiece) -> None:
+        self.window, self.bottom = piece.window, piece.bottom
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115 (it stays open for as long as its piece waits)
+        self._layout: list[tuple[int, np.dtype[Any], tuple[int, ...]] | None] = []
+        for array in piece[1:]:
+            if array is None:
+                self._layout.append(None)
+            else:
+                self._layout.append((self.file.tell(), array.dtype, array.shape))
+                self.file.write(np.ascontiguousarray(array).data)
+        self.file.flush()
+
+    def load(self) -> MaskPiece:
+        """Only the parts of it that are then read take memory."""
+        arrays: list[Any] = []
+        for entry in self._layout:
+            if entry is None:
+                arrays.append(None)
+            else:
+                offset, dtype, shape = entry
+                arrays.append(np.asarray(np.memmap(self.file, dtype, "c", offset, shape)))
+        return MaskPiece(self.window, *arrays)
 
 
 class PieceQueue:
     """Pieces in their order. All but the newest wait in temporary files, so memory stays flat."""
 
     def __init__(self) -> None:
-        self._older: deque[tuple[Window, list[_OnDisk | None]]] = deque()
+        self._older: deque[_StoredPiece] = deque()
         self._newest: MaskPiece | None = None
 
     def append(self, piece: MaskPiece) -> None:
         if self._newest is not None:
-            self._older.append((self._newest.window, [_store(array) for array in self._newest[1:]]))
+            self._older.append(_StoredPiece(self._newest))
         self._newest = piece
 
     def pop_above(self, row: int) -> Iterator[MaskPiece]:
         """Remove and yield the pieces that lie wholly above `row`."""
-        while self._older and self._older[0][0].top + self._older[0][0].height <= row:
-            window, stored = self._older.popleft()
-            piece = MaskPiece(window, *map(_load, stored))
-            for array in filter(None, stored):
-                array.file.close()
+        while self._older and self._older[0].bottom <= row:
+            stored = self._older.popleft()
+            with stored.file:
+                piece = stored.load()
             yield piece
         if self._newest is not None and self._newest.bottom <= row:
             piece, self._newest = self._newest, None
@@ -66,26 +86,11 @@ class PieceQueue:
 
     def read(self, window: Window) -> Iterator[MaskPiece]:
         """The parts of the waiting pieces that lie in `window`."""
-        for place, stored in self._older:
-            shared = place.overlap(window)
+        for stored in self._older:
+            shared = stored.window.overlap(window)
             if shared:
-                yield MaskPiece(place, *map(_load, stored)).crop(shared)
+                yield stored.load().crop(shared)
         if self._newest is not None:
             shared = self._newest.window.overlap(window)
             if shared:
                 yield self._newest.crop(shared)
-
-
-def _store(array: NDArray[Any] | None) -> _OnDisk | None:
-    if array is None:
-        return None
-    file = tempfile.TemporaryFile()  # noqa: SIM115 (it stays open for as long as its piece waits)
-    file.write(np.ascontiguousarray(array).data)
-    file.flush()
-    return _OnDisk(file, array.dtype, array.shape)
-
-
-def _load(stored: _OnDisk | None) -> Any:
-    if stored is None:
-        return None
-    return np.asarray(np.memmap(stored.file, stored.dtype, "c", shape=stored.shape))

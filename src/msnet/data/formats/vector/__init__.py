@@ -168,10 +168,12 @@ def _judge_undrawn(layout: Layout, scenes: list[Scene], coverages: list[Coverage
     if drawn > 0.98 and classes > 1:  # what is left are slivers, and no class
         layout.undrawn_are = "ignore"
         return
-    if share_of(coverages, "is_patch") >= 1 / 3:
+    # Someone who saves a file for each image has looked at each, and some will have their objects in one part.
+    file_for_each = any(part.is_own for scene in scenes for part in scene.parts)
+    if share_of(coverages, "is_patch") >= (3 / 4 if file_for_each else 1 / 3):
         at = next(at for at, coverage in enumerate(coverages) if coverage.is_patch)
         doubt = f"The shapes on {scenes[at].image} lie in only {coverages[at].reached:.0%} of it"
-    elif classes > 2 and drawn < 0.1 and not any(part.is_own for scene in scenes for part in scene.parts):
+    elif classes > 2 and drawn < 0.1 and not file_for_each:
         doubt = f"The shapes of {classes} classes cover only {drawn:.1%} of the images, as samples would"
     else:
         return

@@ -38,11 +38,14 @@ def class_column(layers: Sequence[VectorLayer], asked: str | None) -> str | None
     is_named_so = bool(candidates)
     if not candidates:
         candidates = [name for name in values if _could_be_classes(name, values[name], layers)]
+        candidates = [name for name in candidates if len(set(values[name])) > 1] or candidates
     if not candidates:
         return None
     # A class's name and its number say the same, and the name says it better.
     best = min(candidates, key=lambda name: isinstance(values[name][0], int))
-    is_likely = is_named_so or isinstance(values[best][0], str) or _plain(best) in ("id", "value", "code")
+    repeats = len(set(values[best])) < len(values[best])  # or they may be the shapes' own names
+    could_name = isinstance(values[best][0], str) or _plain(best) in ("id", "value", "code")
+    is_likely = is_named_so or (repeats and could_name)
     if is_likely and all(_say_the_same(rows, best, other) for other in candidates):
         return best
     raise _ask(layers, "may have their classes in", {name: values[name] for name in candidates})

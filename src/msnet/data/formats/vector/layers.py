@@ -40,8 +40,13 @@ def read_layers(path: Path) -> list[VectorLayer]:
 
     try:
         if path.suffix.lower() in _SIGNATURES:
-            return _read_with_gdal(path)
-        return [_read_geojson(path)]
+            layers = _read_with_gdal(path)
+        else:
+            layers = [_read_geojson(path)]
+        for layer in layers:
+            if not np.isfinite(shapely.get_coordinates(layer.shapes)).all():
+                raise ValueError("one of its coordinates is not a number")
+        return layers
     except DataError:
         raise
     except (*FAULTS, RuntimeError, shapely.errors.ShapelyError) as error:

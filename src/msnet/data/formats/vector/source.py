@@ -36,7 +36,7 @@ class VectorLabels:
             top, left, height, width = place
             canvas = np.zeros((height, width), np.int32)
             for at in np.sort(index.query(shapely.box(left, top, left + width, top + height))):
-                _fill(canvas, place, index.geometries[at], codes[at])
+                _fill(canvas, place, index.geometries[at], int(codes[at]))
             yield Raw(canvas, "drawn", legend)
 
 
