@@ -45,8 +45,8 @@ def main() -> None:
     small, tiny = msnet.load(given.small, device="cpu"), msnet.load(given.tiny, device="cpu")
     test, drive = read_split(given.camvid, "test"), read_split(given.camvid, "val")
     things = cut_out_things(test[::4])
-    fixed = still_camera(test[70], things, _STILL_CAMERA_FRAMES, 0)
-    fixed += still_camera(test[170], things, _STILL_CAMERA_FRAMES, 1)
+    fixed = still_camera(test[len(test) // 3], things, _STILL_CAMERA_FRAMES, 0)
+    fixed += still_camera(test[len(test) * 3 // 4], things, _STILL_CAMERA_FRAMES, 1)
     stills = [shot.pixels for shot in drive[:: len(drive) // _STILL_IMAGES][:_STILL_IMAGES]]
 
     notes = {}

@@ -2,6 +2,7 @@ import contextlib
 import functools
 import http.server
 import io
+import itertools
 import socket
 import threading
 from fractions import Fraction
@@ -13,7 +14,7 @@ import pytest
 from PIL import Image
 
 from msnet.errors import DataError
-from msnet.inference.video import sources
+from msnet.inference.video import reading, sources
 from msnet.inference.video.reading import Video, open_video
 from msnet.inference.video.writing import VideoWriter
 from tests.inference.video.clips import difference, pan, write_clip
@@ -201,7 +202,7 @@ def test_an_interrupted_overlay_plays_in_a_browser(tmp_path):
     assert difference(found[3].pixels[:45, :67], frames[3]) < 12
 
 
-def test_a_stream_with_no_end_is_live_and_outlasts_a_bad_frame():
+def test_a_stream_with_no_end_is_live_and_outlasts_a_bad_frame(monkeypatch):
     jpegs = []
     for frame in pan(40):
         file = io.BytesIO()
@@ -221,7 +222,9 @@ def test_a_stream_with_no_end_is_live_and_outlasts_a_bad_frame():
         threading.Thread(target=send, args=(server,), daemon=True).start()
         video = Video(f"tcp://127.0.0.1:{server.getsockname()[1]}")
         assert video.live and video.length is None
-        assert len(list(video)) == 39
+        clock = itertools.count(100, 0.5)
+        monkeypatch.setattr(reading, "time", mock.Mock(monotonic=lambda: next(clock)))
+        assert [frame.time for frame in video] == [0.5 * number for number in range(39)]
 
 
 def test_a_camera_gives_rgb_and_is_let_go(monkeypatch):

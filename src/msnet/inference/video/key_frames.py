@@ -10,17 +10,17 @@ from msnet.inference.video import motion
 from msnet.inference.video.motion import Flow, Thumbnail
 
 # Differences are in grey levels, out of 255.
-LEAST_CHANGE = 5  # a difference counts as a change from here ...
-NOISE_FACTOR = 7  # ... or from this many times the mean of the small ones, which are the camera's noise
-STALE = 16  # a moved key frame that is nearer than this still fits; in a dull picture it must be nearer
-CUT = 0.3  # what motion leaves unexplained, as a share of the frame's contrast
-JOLT = 0.25  # a share of the frame; if more goes stale in one step, a key frame is due at once
-STILL_CAMERA = 0.25  # a smaller share of the frame than this is changing
-LEAST_AREA = 0.3  # a smaller moving part is weighed as if it had this share of the frame
-REACH = 21  # the side of the square round a change, in thumbnail pixels, in which another is no surprise
-MEMORY = 12  # frames for which a place counts as busy
-LEAST_SURPRISE = 3  # thumbnail pixels
-REST = 3  # frames without a change, after which a scene has come to rest
+_LEAST_CHANGE = 5  # a difference counts as a change from here ...
+_NOISE_FACTOR = 7  # ... or from this many times the mean of the small ones, which are the camera's noise
+_STALE = 16  # a moved key frame that is nearer than this still fits; in a dull picture it must be nearer
+_CUT = 0.3  # what motion leaves unexplained, as a share of the frame's contrast
+_JOLT = 0.25  # a share of the frame; if more goes stale in one step, a key frame is due at once
+_STILL_CAMERA = 0.25  # a smaller share of the frame than this is changing
+_LEAST_AREA = 0.3  # a smaller moving part is weighed as if it had this share of the frame
+_REACH = 21  # the side of the square round a change, in thumbnail pixels, in which another is no surprise
+_MEMORY = 12  # frames for which a place counts as busy
+_LEAST_SURPRISE = 3  # thumbnail pixels
+_REST = 3  # frames without a change, after which a scene has come to rest
 
 
 class Change(NamedTuple):
@@ -62,35 +62,35 @@ class KeyFrameRule:
         self._still_for += 1
         contrast = float(cv2.meanStdDev(frame)[1].max())
         flow, mismatch = motion.no_flow(frame), motion.mismatch(frame, self._last)
-        least = max(LEAST_CHANGE, NOISE_FACTOR * cv2.mean(cv2.min(mismatch, LEAST_CHANGE))[0])
-        changed = mismatch > min(least, STALE)
+        least = max(_LEAST_CHANGE, _NOISE_FACTOR * cv2.mean(cv2.min(mismatch, _LEAST_CHANGE))[0])
+        changed = mismatch > min(least, _STALE)
         self._unchanged_for = cv2.add(self._unchanged_for, 1)
         self._unchanged_for[changed] = 0
         if changed.any():
             flow = self._finder.between(frame, self._last)
             mismatch = motion.mismatch(frame, self._last, flow)
             self._last, self._still_for = frame, 0
-            if cv2.mean(mismatch)[0] > CUT * contrast + 1:
+            if cv2.mean(mismatch)[0] > _CUT * contrast + 1:
                 return None
             self._to_key = motion.chain(flow, self._to_key)
         key_mismatch = motion.mismatch(frame, self._key, self._to_key)
         key_mismatch[motion.out_of_view(self._to_key)] = 255
-        stale = key_mismatch > min(STALE, max(least, contrast / 3))
+        stale = key_mismatch > min(_STALE, max(least, contrast / 3))
         due = self._is_due(changed, mismatch, np.count_nonzero(stale) / stale.size)
         return Change(
-            flow, mismatch, self._to_key, key_mismatch, self._still_for, self._unchanged_for < REST, due
+            flow, mismatch, self._to_key, key_mismatch, self._still_for, self._unchanged_for < _REST, due
         )
 
     def _is_due(self, changed: NDArray[np.bool_], mismatch: Thumbnail, stale_share: float) -> bool:
         if self._every:
             return self._age >= self._every
-        near = cv2.dilate(changed.view(np.uint8), np.ones((REACH, REACH), np.uint8)).view(np.bool_)
-        surprising = np.count_nonzero(changed & (self._quiet_for > MEMORY))
+        near = cv2.dilate(changed.view(np.uint8), np.ones((_REACH, _REACH), np.uint8)).view(np.bool_)
+        surprising = np.count_nonzero(changed & (self._quiet_for > _MEMORY))
         self._quiet_for = cv2.add(self._quiet_for, 1)
         self._quiet_for[near] = 0
-        if np.count_nonzero(changed) > STILL_CAMERA * changed.size:
+        if np.count_nonzero(changed) > _STILL_CAMERA * changed.size:
             self._debt += stale_share
-            return self._debt > self._budget or np.count_nonzero(mismatch > STALE) > JOLT * mismatch.size
-        self._debt += stale_share / max(LEAST_AREA, np.count_nonzero(near) / near.size)
-        came_to_rest = self._still_for == REST and self._key is not self._last
-        return self._debt > self._budget or surprising >= LEAST_SURPRISE or came_to_rest
+            return self._debt > self._budget or np.count_nonzero(mismatch > _STALE) > _JOLT * mismatch.size
+        self._debt += stale_share / max(_LEAST_AREA, np.count_nonzero(near) / near.size)
+        came_to_rest = self._still_for == _REST and self._key is not self._last
+        return self._debt > self._budget or surprising >= _LEAST_SURPRISE or came_to_rest

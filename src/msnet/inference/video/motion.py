@@ -20,7 +20,6 @@ Thumbnail = NDArray[np.uint8]
 _STRIDE = 4
 _SHORTEST_SIDE = 32  # that the flow's pyramid takes
 _MOST_CHANNELS = 128  # in one of OpenCV's arrays
-FINEST = 1
 
 
 def thumbnail(pixels: NDArray[Any], padded: tuple[int, int], preprocessing: Preprocessing) -> Thumbnail:
@@ -41,7 +40,7 @@ class FlowFinder:
 
     def __init__(self) -> None:
         self._search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-        self._search.setFinestScale(FINEST)
+        self._search.setFinestScale(1)  # half a thumbnail's size
 
     def between(self, frame: Thumbnail, other: Thumbnail) -> Flow:
         first, second = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), cv2.cvtColor(other, cv2.COLOR_RGB2GRAY)

@@ -19,6 +19,7 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,live_flv,asf,ogg,mxf,nut,ivf,dv,gif,apng,yuv4mpegpipe,"
     "h264,hevc,m4v,obu,mjpeg,mpjpeg,jpeg_pipe"
 )
+_WITHOUT_CLOCK = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg would assume 25 frames a second
 _PROTOCOLS = {
     "http": "http,tcp",
     "https": "https,tls,tcp",
@@ -66,12 +67,14 @@ class Video:
 
     def __iter__(self) -> Generator[Frame, None, None]:
         number, start, seconds = 0, None, -1 / self.rate
+        by_arrival = self.live and self._container.format.name in _WITHOUT_CLOCK
         try:
             for picture in self._live_pictures() if self.live else self._sound_pictures():
+                shown_at = time.monotonic() if by_arrival else picture.time
                 if start is None:
-                    start = picture.time or 0.0
-                if picture.time is not None and picture.time - start > seconds:
-                    seconds = picture.time - start
+                    start = shown_at or 0.0
+                if shown_at is not None and shown_at - start > seconds:
+                    seconds = shown_at - start
                 else:  # a bare stream has no clock, and one that was joined from two may jump back
                     seconds += 1 / self.rate
                 yield Frame(self._display.pixels(picture), number, seconds)

@@ -18,10 +18,10 @@ from msnet.inference.video.parts import find_part
 from msnet.preprocessing import Preprocessing
 
 LOOK_AHEAD = 12  # frames that may wait for the next key frame
-MATCH = 8.0  # grey levels of mismatch at which a moved map is trusted half as much
-PAST = 0.6  # the most that the last frame's logits count
-PAST_MATCH = 16.0
-SETTLING = 2  # frames that the Master still runs on after everything has stopped
+_MATCH = 8.0  # grey levels of mismatch at which a moved map is trusted half as much
+_PAST = 0.6  # the most that the last frame's logits count
+_PAST_MATCH = 16.0  # as _MATCH, for those logits
+_SETTLING = 2  # frames that the Master still runs on after everything has stopped
 
 
 class Answer(NamedTuple):
@@ -127,8 +127,8 @@ class Tracker:
                 continue
             mismatch = motion.mismatch(frame.thumbnail, key.thumbnail, flow)
             mismatch[motion.out_of_view(flow)] = 255
-            ahead = _trust(mismatch, MATCH) * frame.age
-            behind = _trust(frame.change.key_mismatch, MATCH) * (key_frame.age - frame.age)
+            ahead = _trust(mismatch, _MATCH) * frame.age
+            behind = _trust(frame.change.key_mismatch, _MATCH) * (key_frame.age - frame.age)
             share = ahead / (ahead + behind)
             context = []
             for old, new in zip(
@@ -141,7 +141,7 @@ class Tracker:
 
     def _has_settled(self, change: Change) -> bool:
         self._still_for = self._still_for + 1 if change.still_for else 0
-        return self._still_for > SETTLING
+        return self._still_for > _SETTLING
 
     def _moved(self, key: _Key, flow: Flow) -> list[Map]:
         return [motion.move(features, flow, self._filled) for features in key.context]
@@ -160,7 +160,7 @@ class Tracker:
             part.seen(logits)[...] = self._halves.for_any_shape().segment(part.seen(image), seen)
         if change:
             past = motion.move(self._logits, change.flow, self._filled)
-            logits = motion.mix(logits, past, PAST * _trust(change.mismatch, PAST_MATCH))
+            logits = motion.mix(logits, past, _PAST * _trust(change.mismatch, _PAST_MATCH))
         if part:
             steadied, logits = logits, self._logits.copy()
             part.kept(logits)[...] = part.kept(steadied)
