@@ -176,6 +176,15 @@ def test_counted_names_are_classes_however_few_and_large(tmp_path):
     assert read(tmp_path).classes.names == ["background", "sea", "sky", "soil"]
 
 
+@pytest.mark.parametrize("is_class", [True, False])
+def test_a_folder_called_old_may_be_a_class(tmp_path, is_class):
+    for number in photos(tmp_path):
+        save(tmp_path / f"masks/young/pic_{number}.png", binary(rows(number)))
+        save(tmp_path / f"masks/old/pic_{number}.png", binary(rows(number), 1 + is_class))
+    dataset = read(tmp_path)
+    assert (len(dataset.classes), bool(dataset.unused)) == (2 + is_class, not is_class)
+
+
 def test_two_annotators_are_not_classes(tmp_path):
     for number in photos(tmp_path):
         save(tmp_path / f"masks/anna/pic_{number}.png", binary(rows(number)))

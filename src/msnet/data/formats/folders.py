@@ -10,7 +10,7 @@ import numpy as np
 
 from msnet.data.classes.soft_edges import BLUR
 from msnet.data.discovery.matching import Matcher, Matches, bare_stem, plain_stem
-from msnet.data.discovery.names import stem_meaning, words
+from msnet.data.discovery.names import ASIDE, stem_meaning, words
 from msnet.data.discovery.pairing import add_unlabelled, labels_by_image, pair_of, refuse_several
 from msnet.data.discovery.readings import choose_reading
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, by_folder, spread, with_suffix
@@ -18,11 +18,13 @@ from msnet.data.formats import voc
 from msnet.data.formats.arrays import ARRAY_SUFFIXES
 from msnet.data.formats.class_masks import JOIN_HINT, join_masks, mask_source
 from msnet.data.labels import read_own_size, runs
+from msnet.data.problems import Findings
 from msnet.errors import DataError
 
 _IN_FOLDERS = "image and mask folders"
 # Pictures that are made from the labels, and lie beside them.
 _DERIVED = frozenset(["edge", "edges", "boundary", "boundaries", "contour", "contours", "weight", "weights"])
+_ASIDE_OR_CLASS = frozenset(["old", "color", "colour", "colored", "coloured", "depth"])
 # Of two files with one name, the later type here is the mask.
 _MASK_ORDER = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".png", ".gif")
 _LOSSLESS = _MASK_ORDER[5:]
@@ -33,16 +35,11 @@ def find(tree: Tree) -> Layout | None:
         return layout
     pictures, arrays = tree.labels(*PICTURE_SUFFIXES), tree.labels(*ARRAY_SUFFIXES)
     if tree.chosen_masks:
-        masks = [*pictures, *sorted(_arrays_among(pictures, arrays))] or arrays
-        likely = tree.images
-        if not tree.chosen_images:  # masks that were not chosen are no photos, unless nothing else is
-            likely = [file for file in likely if tree.place(file.parent).role != "mask"]
-        name = "image and mask files"
-        return _layout(tree, name, masks, likely) or _layout(tree, name, masks)
+        return _chosen_layout(tree, pictures, arrays)
     photos = set(tree.chosen_images or ())
     pictures = [file for file in pictures if file not in photos]
-    apart = [file for file in pictures if tree.place(file.parent).role == "mask"]
-    others = [file for file in tree.images if tree.place(file.parent).role != "mask" or file in photos]
+    apart = [file for file in pictures if _is_in_mask_folder(tree, file)]
+    others = [file for file in tree.images if not _is_in_mask_folder(tree, file) or file in photos]
     among_masks = _arrays_among(apart, arrays)
     # A pair or two may be an illustration, so then the other ways are tried as well.
     best = _layout(tree, _IN_FOLDERS, [*apart, *sorted(among_masks)], others)
@@ -52,18 +49,35 @@ def find(tree: Tree) -> Layout | None:
         opposite = pictures if photos else _opposite_photos(tree)
         best = max(best, _layout(tree, _IN_FOLDERS, opposite), key=_size)
     if _size(best) > 2:
-        arrays = [
-            file for file in arrays if tree.place(file.parent).role == "mask" and file not in among_masks
-        ]
+        arrays = [file for file in arrays if _is_in_mask_folder(tree, file) and file not in among_masks]
+    return _or_arrays(tree, best, arrays)
+
+
+def _is_in_mask_folder(tree: Tree, file: Path) -> bool:
+    return tree.place(file.parent).role == "mask"
+
+
+def _chosen_layout(tree: Tree, pictures: Sequence[Path], arrays: Sequence[Path]) -> Layout | None:
+    masks = [*pictures, *sorted(_arrays_among(pictures, arrays))] or arrays
+    likely = tree.images
+    if not tree.chosen_images:  # masks that were not chosen are no photos, unless nothing else is
+        likely = [file for file in likely if not _is_in_mask_folder(tree, file)]
+    name = "image and mask files"
+    return _layout(tree, name, masks, likely) or _layout(tree, name, masks)
+
+
+def _or_arrays(tree: Tree, in_pictures: Layout | None, arrays: Sequence[Path]) -> Layout | None:
+    """The masks that are pictures, or those that are arrays. Where there are both, they must agree."""
     if not arrays:
-        return best
-    masks = {pair.labels.path for pair in best.pairs} if best else set()
-    in_arrays = _layout(
-        tree, "masks as arrays", arrays, [f for f in tree.photos_for(arrays) if f not in masks]
-    )
-    if best and in_arrays:
-        return choose_reading(tree, [best, in_arrays])
-    return best or in_arrays
+        return in_pictures
+    masks = set()
+    if in_pictures:
+        masks = {pair.labels.path for pair in in_pictures.pairs}
+    photos = [file for file in tree.photos_for(arrays) if file not in masks]
+    in_arrays = _layout(tree, "masks as arrays", arrays, photos)
+    if in_pictures and in_arrays:
+        return choose_reading(tree, [in_pictures, in_arrays])
+    return in_pictures or in_arrays
 
 
 def _arrays_among(masks: Sequence[Path], arrays: Sequence[Path]) -> set[Path]:
@@ -98,6 +112,7 @@ def _layout(
     labels_of = labels_by_image(tree, matches, layout.findings)
     if not labels_of:
         return None
+    labels_of = _with_classes_set_aside(tree, matches, labels_of)
     joined = join_masks(tree, labels_of, layout.findings)
     if joined:
         layout.name = "a mask for each class"
@@ -110,6 +125,21 @@ def _layout(
         unmatched = [mask for mask in masks if not matches[mask]]
         _refuse_other_masks(tree, layout, [*unmatched, *(file for file in images if file not in labels_of)])
     return layout
+
+
+def _with_classes_set_aside(tree: Tree, matches: Matches, labels_of: Matches) -> Matches:
+    """`masks/old growth` is no older version of `masks/water`, if their masks lie apart as classes do."""
+    taken = {label for labels in labels_of.values() for label in labels}
+    more = {image: list(labels) for image, labels in labels_of.items()}
+    for label, images in matches.items():
+        if label in taken or len(images) != 1:
+            continue
+        said = {*tree.place(label.parent).rest, *words(label.stem)}
+        if said & ASIDE <= _ASIDE_OR_CLASS:
+            more.setdefault(images[0], []).append(label)
+    if more == labels_of or tree.options.mask_names or not join_masks(tree, more, Findings()):
+        return labels_of
+    return dict(sorted(more.items()))
 
 
 def _copies_of_masks(matches: Matches) -> set[Path]:

@@ -63,7 +63,9 @@ class Chooser:
                 start = breadth_first_order(graph, start, return_predecessors=False)[-1]
             order = breadth_first_order(graph, start, return_predecessors=False)
             held = self._take(pictures[number] for number in order)
-            touched = np.unique(graph[picture_of[sorted(held)]].indices) if held else []
+            touched: list[int] = []
+            if held:
+                touched = np.unique(graph[picture_of[sorted(held)]].indices).tolist()
             gap = set(np.flatnonzero(np.isin(picture_of, touched)).tolist()) - held
             gone = self._counts(held | gap)
             keeps_classes = all(5 * gone[row] <= 4 * total for row, total in self._totals.items())

@@ -138,7 +138,7 @@ def _as_matches(
     """The best few for each picture, from pairs of patches."""
     found = found[np.argsort(-agreement, kind="stable")[: np.count_nonzero(agreement > least)]]
     shifts = corners[found[:, 0]] - corners[found[:, 1]]
-    return _first_few(np.column_stack([picture[found], shifts]))
+    return _first_few(np.column_stack([picture[found], shifts]).astype(np.intp))
 
 
 def _implied(matches: Matches, count: int) -> Matches:
