@@ -226,7 +226,7 @@ def test_copied_runner_does_a_video(fitted, tmp_path):
     from tests.inference.video.clips import pan, write_clip
 
     clip = write_clip(tmp_path / "clip.mp4", pan(3))
-    options = "--overlay", "--objects", "objects.csv"
+    options = "--overlay", "--objects", "objects.csv", "--key-every", 1
     run_alone(tmp_path, write_runner(tmp_path), fitted.file, clip, "out", *options, without=())
     for frame in msnet.load(fitted.run, precision="fp32").video(clip, key_every=1):
         mask = np.array(Image.open(tmp_path / f"out/clip/{frame.number:06d}.png"))

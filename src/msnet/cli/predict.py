@@ -40,6 +40,7 @@ def predict(
     voc_year: Literal[2011, 2012] = 2011,
     device: str = "auto",
     precision: Literal["auto", "fp32", "bf16"] = "auto",
+    backend: Literal["auto", "torch", "openvino"] = "auto",
     overwrite: Switch = False,
 ) -> None:
     """Write a mask for each image or frame. Run it again to go on after an interruption.
@@ -98,6 +99,8 @@ def predict(
         auto, cpu, mps, cuda or cuda:N.
     precision
         The type to compute in. auto takes bf16 where the hardware has it.
+    backend
+        What runs the model. auto takes OpenVINO on an x86 CPU where it is installed.
     overwrite
         Also replace files that you made or edited, and delete another model's outputs. Never an input.
     """
@@ -126,7 +129,7 @@ def predict(
 
     hardware.limit_threads()
     hardware.keep_freed_memory()
-    segmenter = load(run, device=device, precision=precision, scaling=scaling)
+    segmenter = load(run, device=device, precision=precision, scaling=scaling, backend=backend)
     if voc_archive:
         summaries.require_voc(jobs, segmenter.classes)
     started = time.perf_counter()

@@ -76,6 +76,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--background", metavar="CLASS", help="the class that gets no objects, or none")
     parser.add_argument("--simplify", type=float, default=0, metavar="PIXELS", help="simplify the polygons")
     parser.add_argument("--polygon-format", choices=["geojson", "gpkg"], help="gpkg keeps the image's CRS")
+    parser.add_argument("--key-every", type=int, metavar="N", help="in video, run the Slave every N frames")
     parser.add_argument("--overwrite", action="store_true", help="also replace files that are yours")
     given = parser.parse_args(arguments)
     try:
@@ -114,6 +115,7 @@ def _segment(given: argparse.Namespace) -> None:
         folder,
         extras,
         tables=files,
+        key_every=given.key_every,
         overwrite=given.overwrite,
         one_model=not one_file,  # masks that the user names may be there to compare two models
     )

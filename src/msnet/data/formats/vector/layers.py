@@ -39,10 +39,7 @@ def read_layers(path: Path) -> list[VectorLayer]:
     import shapely
 
     try:
-        if path.suffix.lower() in _SIGNATURES:
-            layers = _read_with_gdal(path)
-        else:
-            layers = [_read_geojson(path)]
+        layers = _read_with_gdal(path) if path.suffix.lower() in _SIGNATURES else [_read_geojson(path)]
         for layer in layers:
             if not np.isfinite(shapely.get_coordinates(layer.shapes)).all():
                 raise ValueError("one of its coordinates is not a number")
