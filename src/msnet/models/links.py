@@ -93,7 +93,8 @@ class LinkedNet(nn.Module):
 
     def forward(self, image: Tensor, slave_y: Mapping[int, Tensor]) -> list[Tensor]:
         """Every y. The image's sides are multiples of the last stride, so sizes divide."""
-        x, y = [image], []
+        x = [image]
+        y: list[Tensor] = []
         for L, block in enumerate(self.blocks):
             if L > 0:
                 x.append(self.blocks[L - 1].after(y[-1]))

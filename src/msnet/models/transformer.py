@@ -65,6 +65,9 @@ class _DINOv2(VisionTransformer):
     Its position table is resized as its authors resize it. timm's own way antialiases, and gives other tokens.
     """
 
+    cls_token: nn.Parameter
+    pos_embed: nn.Parameter
+
     def __init__(self, spec: PracticalSpec) -> None:
         super().__init__(
             img_size=spec.slave_grid * spec.slave_patch,

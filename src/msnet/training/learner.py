@@ -122,7 +122,8 @@ class Learner:
 
     def _norm(self, net: list[nn.Parameter]) -> Tensor:
         """The links count by their rate. Their gradient is large, and slow ones would shorten the whole step."""
-        links, others = [], []
+        links: list[Tensor] = []
+        others: list[Tensor] = []
         for parameter in net:
             if parameter.grad is not None:
                 (links if parameter in self._links else others).append(parameter.grad)

@@ -132,7 +132,9 @@ class Recipe:
     def plan(cls, situation: Situation, multiple: int) -> Self:
         """The defaults, under whatever the user gave. Crops have sides that are multiples of `multiple`."""
         settings = situation.settings
-        chosen = {"seed": 0, "time": None, "steps": None, "link_rate": 1.0} | cls.defaults(situation)
+        chosen: dict[str, Any] = {"seed": 0, "time": None, "steps": None, "link_rate": 1.0} | cls.defaults(
+            situation
+        )
         if any(map(_SIDED_NAME.search, situation.config.classes.names)):
             chosen["flips"] = "none"  # a mirrored left lung is a right lung
         chosen["batch_size"] = max(chosen["batch_size"], distributed.world_size())

@@ -25,6 +25,7 @@ from msnet.training.trainer import Trainer
 
 _CHECKPOINT_SECONDS = 120.0
 _LOG_ROWS = 200
+_GPU_STEPS_PER_ROW = 20
 _REPORT_SECONDS = 0.5
 _SAVED_BYTES_PER_SECOND = 200e6
 
@@ -85,6 +86,7 @@ class Loop:
         state.seconds = began = saved = distributed.from_main(self._clock())
         state.first_step_seconds = state.first_step_seconds or began
         first_step = state.step
+        logged = state.step, state.progress
         interval = float(self._checkpoint_every or _CHECKPOINT_SECONDS)
         loss = None
         announced = bool(self.recipe.time)
@@ -100,7 +102,8 @@ class Loop:
                 state.seconds = clocks[0]
                 state.progress = 1.0 if any(requests) else self._progress()
 
-                if int(state.progress * _LOG_ROWS) > int(before * _LOG_ROWS):
+                if self._row_is_due(logged):
+                    logged = state.step, state.progress
                     losses = trainer.mean_losses()
                     if losses:
                         self._log.write(**losses, learning_rate=self.recipe.rate(before))
@@ -122,6 +125,14 @@ class Loop:
 
     def _clock(self) -> float:
         return time.monotonic() - self._origin
+
+    def _row_is_due(self, last_row: tuple[int, float]) -> bool:
+        """Reading the losses leaves a GPU idle until the next batch is made, so there it is done seldom."""
+        (last_step, last_progress), state = last_row, self.state
+        too_soon = self.trainer.device.type != "cpu" and state.step - last_step < _GPU_STEPS_PER_ROW
+        if too_soon and state.progress < 1:
+            return False
+        return int(state.progress * _LOG_ROWS) > int(last_progress * _LOG_ROWS)
 
     def _status(self, loss: float | None, seconds_left: float) -> str:
         parts = [f"step {self.state.step}"]

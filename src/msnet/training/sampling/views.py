@@ -112,7 +112,7 @@ class Views:
         inside = (labels != _PADDING)[:, None]
         if self.recipe.colour_jitter:
             amount = self.recipe.colour_jitter
-            factors = np.float32([1 + rng.uniform(-amount, amount, 3) for rng in generators])
+            factors = np.array([1 + rng.uniform(-amount, amount, 3) for rng in generators], np.float32)
             pixels = _jitter_colours(pixels, inside, to_device(factors, self._device))
         pixels = self._normaliser.standardise(pixels).mul_(inside)
         return ViewBatch(pixels.half(), labels.clamp_(min=IGNORE), generators)
