@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from msnet.inference import Segmenter, load
     from msnet.models import create_model
     from msnet.training import save, train
+    from msnet.tuning import tune_threshold
 
 __all__ = [
     "MSNetError",
@@ -25,6 +26,7 @@ __all__ = [
     "load",
     "save",
     "train",
+    "tune_threshold",
 ]
 
 # Loaded on first use, so that `msnet --help` and `msnet check` never wait for torch.
@@ -37,6 +39,7 @@ _HOMES = {
     "load": "inference",
     "save": "training",
     "train": "training",
+    "tune_threshold": "tuning",
 }
 
 

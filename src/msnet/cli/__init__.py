@@ -15,6 +15,7 @@ from msnet.cli.download import download
 from msnet.cli.evaluate import evaluate, score
 from msnet.cli.export import export
 from msnet.cli.predict import predict
+from msnet.cli.threshold import tune_threshold
 from msnet.cli.train import models, train
 from msnet.cli.tune import tune_crf
 from msnet.errors import MSNetError
@@ -33,6 +34,7 @@ app.command(train)
 app.command(evaluate)
 app.command(score)
 app.command(tune_crf)
+app.command(tune_threshold)
 app.command(predict)
 app.command(check)
 app.command(download)

@@ -1,6 +1,7 @@
 """`msnet predict`."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -31,6 +32,7 @@ def predict(
     background: Annotated[str | None, _MEASURING] = None,
     simplify: Annotated[float, _MEASURING] = 0,
     polygon_format: Annotated[Literal["geojson", "gpkg"] | None, _MEASURING] = None,
+    verdicts: Path | None = None,
     key_every: int | None = None,
     least_certain: int = 0,
     flip: Switch = False,
@@ -81,6 +83,8 @@ def predict(
         Simplify the polygons by about this many pixels, with no gaps between neighbours.
     polygon_format
         gpkg writes the polygons as a GeoPackage, in the image's own CRS.
+    verdicts
+        Also write a .csv file with pass or fail for each image, by the rule from tune-threshold.
     key_every
         In a video, run the Slave on every Nth frame. By default the motion decides.
     least_certain
@@ -114,6 +118,7 @@ def predict(
         raise SettingsError(f"--key-every is a number of frames, from 1 up, and not {key_every}.")
 
     from msnet.inference.files import Extras, plan_jobs, predict_files, summaries, tables
+    from msnet.inference.inspection import require_rule
     from msnet.inference.planning import Options
     from msnet.measure import MeasureOptions
 
@@ -121,7 +126,7 @@ def predict(
     measure = MeasureOptions(pixel_size, min_area, split_touching, together, background, simplify)
     polygon_format = polygon_format or ("geojson" if polygons or simplify else None)
     extras = Extras(overlay, confidence, polygon_format, bool(objects), bool(areas), measure)
-    files = tables.table_paths(areas, objects) + ([voc_archive] if voc_archive else [])
+    files = tables.table_paths(areas, objects, verdicts) + ([voc_archive] if voc_archive else [])
     jobs = plan_jobs(images, out)
 
     from msnet import hardware
@@ -132,6 +137,8 @@ def predict(
     segmenter = load(run, device=device, precision=precision, scaling=scaling, backend=backend)
     if voc_archive:
         summaries.require_voc(jobs, segmenter.classes)
+    if verdicts:
+        extras = replace(extras, rule=require_rule(segmenter, options))
     started = time.perf_counter()
     with segmenter.processes() as processes:
         outcome = predict_files(
@@ -154,6 +161,8 @@ def predict(
             parts += f", CRF {outcome.crf_seconds:.1f} s"
         show(f"Wrote {outcome.written} mask(s) to {out} in {seconds:.1f} s ({parts}).")
     tables.write_tables(outcome, areas, objects)
+    if verdicts:
+        tables.write_verdicts(verdicts, jobs, outcome, segmenter)
     if voc_archive and not outcome.failed:
         summaries.write_voc_archive(voc_archive, outcome, voc_year)
         show(f"Wrote {voc_archive}.")

@@ -38,10 +38,7 @@ def evaluate(
     """
     if averaging not in get_args(Averaging):
         raise SettingsError(f"Unknown averaging {averaging!r}. Use present or ade20k.")
-    for name in ("ignore", "keep"):
-        if isinstance(data_options.get(name), int | str):
-            data_options[name] = (data_options[name],)
-    options = parse(DataOptions, data_options, "the options")
+    options = parse_options(data_options)
 
     if not isinstance(run, Segmenter):
         segmenter = inference.load(run, device=device, precision=precision, scaling=scaling)
@@ -77,3 +74,10 @@ def evaluate(
     if scaling:
         description += f" Run with --scaling {scaling}."
     return dataclasses.replace(evaluation, description=description, selection=chosen)
+
+
+def parse_options(keywords: dict[str, Any]) -> DataOptions:
+    for name in ("ignore", "keep"):
+        if isinstance(keywords.get(name), int | str):
+            keywords[name] = (keywords[name],)
+    return parse(DataOptions, keywords, "the options")

@@ -145,6 +145,8 @@ def _describe(proto: onnx.ModelProto, config: RunConfig, scaling_chosen: bool) -
         "rgb_bands": config.architecture.rgb_bands,
         "scaling_chosen": scaling_chosen,
     }
+    if config.verdict and config.verdict.temperature == config.temperature:
+        metadata["verdict"] = dataclasses.asdict(config.verdict)
     onnx.helper.set_model_props(proto, {k: json.dumps(v, ensure_ascii=False) for k, v in metadata.items()})
     proto.producer_name, proto.producer_version = "msnet", version("msnet")
     proto.doc_string = (

@@ -17,10 +17,12 @@ from msnet.errors import DataError
 from msnet.inference.backends import Backend, Halves, Map, TileBatch
 from msnet.inference.inputs import note_once, resize_pixels
 from msnet.inference.predictor import Predictor
+from msnet.measure.verdicts.rule import VerdictRule, parse_rule
 from msnet.preprocessing import Preprocessing, Scaling
 
 _VALUES_AT_ONCE = 2**24  # pixels times classes: 64 MB of probabilities
-_KEYS = ("classes", "preprocessing", "rgb_bands", "scaling_chosen", "background")  # at first, only two
+# The first release wrote the first two.
+_KEYS = ("classes", "preprocessing", "rgb_bands", "scaling_chosen", "background", "verdict")
 
 
 class OnnxBackend(Backend):
@@ -102,6 +104,9 @@ class OnnxPredictor(Predictor):
             self.metadata = {key: json.loads(stored[key]) for key in _KEYS if key in stored}
             classes = _class_table(self.metadata["classes"], self.metadata.get("background"))
             preprocessing = Preprocessing(**self.metadata["preprocessing"])
+            self._rule = None
+            if "verdict" in self.metadata:
+                self._rule = parse_rule(self.metadata["verdict"], classes.names, preprocessing.bands)
         except (KeyError, TypeError, ValueError):
             raise DataError(f"{path} was not written by `msnet export`, or by a newer one.") from None
         if scaling is None and self.metadata.get("scaling_chosen"):
@@ -123,6 +128,10 @@ class OnnxPredictor(Predictor):
                 "Export again with --video."
             )
         return halves
+
+    @property
+    def rule(self) -> VerdictRule | None:
+        return self._rule
 
     def fingerprint(self) -> str:
         return self._digest

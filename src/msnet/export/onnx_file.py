@@ -69,6 +69,9 @@ def export_onnx(
         config = dataclasses.replace(
             config, preprocessing=dataclasses.replace(config.preprocessing, scaling=scaling)
         )
+    if int8 and config.verdict:
+        note("An int8 file gets no pass-or-fail rule: its scores are not those that the rule was fitted on.")
+        config = dataclasses.replace(config, verdict=None)
     folder, digest = OutputFolder(out.parent, overwrite=overwrite), weights_digest(model)
     outputs = [out, *halves_paths(out).values()] if video else [out]
     folder.claim(dict.fromkeys(outputs), inputs=[run_folder / store.WEIGHTS, run_folder / store.CONFIG])

@@ -16,6 +16,7 @@ after those that it uses. Start reading at `Runner` and `main`, at the end.
 import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from msnet.errors import MSNetError, SettingsError
 from msnet.export.onnx_backend import OnnxPredictor
 from msnet.images import IMAGE_SUFFIXES, MAX_PIXELS, TIFF_SUFFIXES, ImageLike, as_picture, image_info
 from msnet.inference.files import Extras, Job, VideoJob, plan_jobs, predict_files, summaries, tables
+from msnet.inference.inspection import require_rule
+from msnet.inference.planning import Options
 from msnet.inference.saving import values_and_nodata
 from msnet.inference.video.sources import is_video
 from msnet.measure import MeasureOptions
@@ -77,6 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--simplify", type=float, default=0, metavar="PIXELS", help="simplify the polygons")
     parser.add_argument("--polygon-format", choices=["geojson", "gpkg"], help="gpkg keeps the image's CRS")
     parser.add_argument("--key-every", type=int, metavar="N", help="in video, run the Slave every N frames")
+    parser.add_argument("--verdicts", type=Path, metavar="FILE.csv", help="also write pass or fail")
     parser.add_argument("--overwrite", action="store_true", help="also replace files that are yours")
     given = parser.parse_args(arguments)
     try:
@@ -101,7 +105,7 @@ def _segment(given: argparse.Namespace) -> None:
     extras = Extras(
         given.overlay, given.confidence, polygons, bool(given.objects), bool(given.areas), measure
     )
-    files = tables.table_paths(given.areas, given.objects)
+    files = tables.table_paths(given.areas, given.objects, given.verdicts)
     jobs: list[Job | VideoJob]
     one_file = given.out.suffix.lower() in IMAGE_SUFFIXES and not given.out.is_dir()
     if one_file:
@@ -109,6 +113,8 @@ def _segment(given: argparse.Namespace) -> None:
     else:
         jobs, folder = plan_jobs(given.images, given.out), given.out
     predictor = Runner(given.model, scaling=given.scaling).predictor
+    if given.verdicts:
+        extras = replace(extras, rule=require_rule(predictor, Options()))
     outcome = predict_files(
         predictor,
         jobs,
@@ -123,6 +129,8 @@ def _segment(given: argparse.Namespace) -> None:
     if outcome.written:
         show(f"Wrote {outcome.written} mask(s) to {given.out}.")
     tables.write_tables(outcome, given.areas, given.objects)
+    if given.verdicts:
+        tables.write_verdicts(given.verdicts, jobs, outcome, predictor)
     summaries.require_no_failures(outcome)
 
 

@@ -71,6 +71,7 @@ class InputImage:
         self.name = "The image"
         self._picture: Picture | None = None
         self._file: ImageFile | None = None
+        self._copied = False
         if isinstance(image, str | os.PathLike):
             self.path, self.name = Path(image), str(image)
             request = (os.fspath(image), preprocessing.bands, decode_up_to)
@@ -95,6 +96,10 @@ class InputImage:
                 self._factor = self._find_factor()
 
     @property
+    def preprocessing(self) -> Preprocessing:
+        return self._run
+
+    @property
     def in_windows(self) -> bool:
         """Whether it is better read window by window than held in memory."""
         return _in_windows(self.info)
@@ -103,6 +108,11 @@ class InputImage:
         """Hold all of it in memory."""
         if self._picture is None:
             self._picture = self.read(self.window)
+
+    def copy_pixels(self) -> None:
+        """Let go of the caller's array, which a camera's driver may fill again."""
+        if self.path is None and self._picture is not None and not self._copied:
+            self._picture, self._copied = self._picture._replace(pixels=self._picture.pixels.copy()), True
 
     @contextmanager
     def kept_open(self) -> Iterator[None]:

@@ -14,9 +14,11 @@ from msnet.classes import ClassTable
 from msnet.errors import SettingsError
 from msnet.images import ImageInfo, Window, mask_dtype, read_image
 from msnet.inference.assembly import Assembler, Piece, contains, sample_grid
+from msnet.inference.inspection import NO_RULE, Inspector
 from msnet.inference.measuring import confidence_for_objects, feature_collection, mask_piece, objects_of
 from msnet.inference.saving import save_mask
 from msnet.measure import MeasuredObject, MeasureOptions
+from msnet.measure.verdicts.rule import Verdict
 
 if TYPE_CHECKING:
     from msnet.crf import CRFSettings
@@ -44,6 +46,7 @@ class Prediction:
     slave_indices: NDArray[np.int16] | None = None
     sampled_confidence: NDArray[np.float32] | None = None
     pixels: NDArray[Any] | None = None  # of an image that has no file
+    inspector: Inspector | None = None  # where the run has a pass-or-fail rule
     model_seconds: float = 0.0
     crf_seconds: float = 0.0
 
@@ -90,6 +93,13 @@ class Prediction:
             for part, chances in parts:
                 whole[:, *part.within(self.window).slices] = chances
         return whole
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Pass or fail by the rule from `tune-threshold`, with the score and the reason."""
+        if self.inspector is None:
+            raise SettingsError(NO_RULE)
+        return self.inspector.verdict(self)
 
     def logits_at(self, rows: ArrayLike, columns: ArrayLike) -> NDArray[np.float32]:
         """The model's uncalibrated logits at n pixels, (n, C)."""

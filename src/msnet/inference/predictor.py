@@ -18,6 +18,7 @@ from msnet.inference.assembly import Labels, Piece, TileLogits
 from msnet.inference.backends import Backend, Halves
 from msnet.inference.batching import Batches, PieceWork, TileResult
 from msnet.inference.inputs import ImagePart, InputImage, note_once
+from msnet.inference.inspection import Inspector
 from msnet.inference.joining import join
 from msnet.inference.measuring import confidence_for_objects, mask_piece, objects_of
 from msnet.inference.planning import CRF_MARGIN, Options, PiecePlan, Tile, grown, plan_pieces, tile_span
@@ -26,6 +27,7 @@ from msnet.inference.prefetch import prefetch
 from msnet.inference.scaling import scaling_from_file, scaling_from_trial
 from msnet.inference.video.sources import VideoSource, require_video_libraries
 from msnet.measure import MeasuredObject, MeasureOptions
+from msnet.measure.verdicts.rule import VerdictRule
 from msnet.preprocessing import Preprocessing, Scaling
 
 if TYPE_CHECKING:
@@ -327,6 +329,7 @@ class Predictor:
                 temperature=self.temperature,
                 slave_indices=slave_labels[number].indices if slaves else None,
                 sampled_confidence=labels[number].sampled_confidence,
+                inspector=Inspector(self, image, options) if self.rule else None,
                 model_seconds=work.seconds,
             )
             if options.crf:
@@ -335,6 +338,11 @@ class Predictor:
         return streamed
 
     # What only a subclass knows.
+
+    @property
+    def rule(self) -> VerdictRule | None:
+        """What gives verdicts."""
+        return None
 
     def fingerprint(self) -> str:
         """Changes with anything about this predictor that could change a mask."""

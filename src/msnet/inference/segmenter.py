@@ -23,6 +23,7 @@ from msnet.inference.backends.pytorch import TorchBackend
 from msnet.inference.inputs import ImagePart, InputImage
 from msnet.inference.planning import Options, PiecePlan
 from msnet.inference.predictor import ImageResult, Predictor
+from msnet.measure.verdicts.rule import VerdictRule
 from msnet.models import SegmentationModel
 from msnet.preprocessing import Scaling
 from msnet.schema import parse
@@ -83,6 +84,14 @@ class Segmenter(Predictor):
         self._config, self.temperature = config, config.temperature
 
     @property
+    def rule(self) -> VerdictRule | None:
+        """The run's pass-or-fail rule, while the weights and the temperature are those that it was fitted for."""
+        rule = self.config.verdict
+        if rule and self._run_folder and rule.temperature == self.temperature:
+            return rule
+        return None
+
+    @property
     def model(self) -> SegmentationModel:
         """The ordinary, trainable module with the run's weights. It is loaded when first asked for.
 
@@ -140,7 +149,7 @@ class Segmenter(Predictor):
 
     def fingerprint(self) -> str:
         self._follow_model()
-        facts = [self.config.to_dict(), str(self.dtype), self.scaling]
+        facts = [dataclasses.replace(self.config, verdict=None).to_dict(), str(self.dtype), self.scaling]
         if self._run_folder is None and isinstance(self.backend, TorchBackend):
             return _digest(facts, self.backend.model.state_dict().values())
         return _digest([facts, self._checksum()], [])

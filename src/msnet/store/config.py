@@ -12,6 +12,7 @@ import numpy as np
 from msnet.classes import ClassTable
 from msnet.errors import MSNetError, RunError
 from msnet.files import write_text
+from msnet.measure.verdicts.rule import VerdictRule, parse_rule
 from msnet.models import Spec, parse_spec
 from msnet.preprocessing import Preprocessing
 from msnet.schema import parse
@@ -35,9 +36,10 @@ class RunConfig:
     crf: dict[str, Any] | None = None  # tuned CRF settings
     scores: dict[str, Any] = field(default_factory=dict)  # on validation images
     checksum: str | None = None  # of the saved weights; format 1 has none
+    verdict: VerdictRule | None = None  # from tune-threshold
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        stored = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
             **{each.name: getattr(self, each.name) for each in dataclasses.fields(self)},
@@ -45,6 +47,10 @@ class RunConfig:
             "classes": self.classes.to_dict(),
             "preprocessing": dataclasses.asdict(self.preprocessing),
         }
+        del stored["verdict"]
+        if self.verdict:
+            stored["verdict"] = dataclasses.asdict(self.verdict)
+        return stored
 
 
 def write_config(run: Path, config: RunConfig) -> None:
@@ -84,6 +90,9 @@ def parse_config(stored: Any, path: Path) -> RunConfig:
             checksum=stored["checksum"] if stored["format_version"] > 1 else None,
         )
         require_in_range(config)
+        if stored.get("verdict") is not None:
+            rule = parse_rule(stored["verdict"], config.classes.names, config.preprocessing.bands)
+            config = dataclasses.replace(config, verdict=rule)
         return config
     except RunError:
         raise

@@ -22,7 +22,7 @@ class SeenImage(NamedTuple):
 
 
 def read_splits(run: Path) -> dict[str, list[SeenImage]]:
-    """The images of "train" and "val", of "init" (an earlier run's training) and of the CRF's "tuning"."""
+    """The images of "train" and "val", "init" (an earlier run's), the CRF's "tuning" and the "threshold"."""
     path = Path(run) / SPLITS
     if not path.is_file():
         return {}

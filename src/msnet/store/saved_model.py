@@ -20,7 +20,10 @@ def save_model(run: Path, model: nn.Module, config: RunConfig) -> RunConfig:
     """Write the two files that are enough to predict. Gives `config` as stored, with the weights' checksum."""
     run = Path(run)
     run.mkdir(parents=True, exist_ok=True)
-    config = dataclasses.replace(config, checksum=write_tensors(run / WEIGHTS, model.state_dict()))
+    checksum = write_tensors(run / WEIGHTS, model.state_dict())
+    if config.checksum and checksum != config.checksum:  # a pass-or-fail rule holds for its own weights alone
+        config = dataclasses.replace(config, verdict=None)
+    config = dataclasses.replace(config, checksum=checksum)
     write_config(run, config)
     return config
 

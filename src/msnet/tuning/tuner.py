@@ -92,13 +92,7 @@ def tune_crf(
     into the run are replaced only with `overwrite`.
     """
     end = time.monotonic() + seconds
-    if not Path(run).expanduser().exists():
-        raise RunError(
-            f"There is no run folder {run}. To tune a model from the hub, download it to a folder."
-        )
-    folder = store.find_run(os.fspath(run))
-    if not os.access(folder, os.W_OK):
-        raise RunError(f"{folder} is read-only, so the settings could not be stored. Tune a copy of it.")
+    folder = writable_run(run)
     _require_replaceable(folder, overwrite)
     segmenter = inference.load(folder, device=device, precision=precision)
     for_search, for_measuring = halves(validation_images(folder, Path(data), options, split))
@@ -112,6 +106,17 @@ def tune_crf(
     _require_replaceable(folder, overwrite)  # the user may have edited them meanwhile
     _store(folder, tuning)
     return tuning
+
+
+def writable_run(run: str | os.PathLike[str]) -> Path:
+    if not Path(run).expanduser().exists():
+        raise RunError(
+            f"There is no run folder {run}. To tune a model from the hub, download it to a folder."
+        )
+    folder = store.find_run(os.fspath(run))
+    if not os.access(folder, os.W_OK):
+        raise RunError(f"{folder} is read-only, so the settings could not be stored. Tune a copy of it.")
+    return folder
 
 
 def _require_replaceable(folder: Path, overwrite: bool) -> None:

@@ -17,12 +17,14 @@ from msnet.files import OutputFolder
 from msnet.images import Picture, Window
 from msnet.inference.files.jobs import Job
 from msnet.inference.inputs import InputImage
+from msnet.inference.inspection import Inspection
 from msnet.inference.measuring import confidence_for_objects, mask_piece
 from msnet.inference.prediction import Prediction
 from msnet.inference.saving import mask_writer
 from msnet.measure import ImageMeasurer, MaskPiece, MeasureOptions, ObjectClasses, PolygonWriter
 from msnet.measure.needs import require
 from msnet.measure.table import object_row
+from msnet.measure.verdicts.rule import VerdictRule
 
 _PART_SIDE = 1024  # numpy widens indices to 8 bytes a pixel to look them up, so they go part by part
 
@@ -40,6 +42,7 @@ class Extras:
     objects: bool = False  # keep a row for each object
     totals: bool = False  # record each class's area and number of objects
     measure: MeasureOptions = field(default_factory=MeasureOptions)
+    rule: VerdictRule | None = None  # record each image's verdict
 
     def paths(self, job: Job) -> list[Path]:
         """The job's mask, and then its extras."""
@@ -99,6 +102,7 @@ class ImageWriter:
         )
         self._counts = np.zeros(len(classes.table), np.int64)
         self._confidence_sum = 0.0
+        self._inspection = Inspection(image, extras.rule.classes) if extras.rule else None
         self.model_seconds = self.crf_seconds = 0.0
 
     def write(self, streamed: Streamed, out: OutputFolder, key: str) -> dict[str, Any]:
@@ -129,6 +133,9 @@ class ImageWriter:
             pixels = int(self._counts.sum())
             facts[job.mask]["pixels"] = self._counts.tolist()
             facts[job.mask]["confidence"] = self._confidence_sum / pixels if pixels else None
+            if self._inspection and self._extras.rule:
+                facts[job.mask]["verdict"] = list(self._inspection.verdict(self._extras.rule))
+                facts[job.mask]["rule"] = self._extras.rule.digest()
             if self._extras.totals or self._measures_objects:
                 facts[job.mask] |= self._measurer.totals() | {"bands": info.bands}
         return facts[job.mask]
@@ -158,6 +165,8 @@ class ImageWriter:
         for _, picture, prediction in streamed:
             self.model_seconds += prediction.model_seconds
             self.crf_seconds += prediction.crf_seconds
+            if self._inspection:
+                self._inspection.add(prediction)
             confidence = None
             if self._put_confidence:
                 confidence = prediction.confidence

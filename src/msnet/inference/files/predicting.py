@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from msnet.errors import MSNetError
+from msnet.errors import MSNetError, SettingsError
 from msnet.files import OutputFolder
 from msnet.images import Picture, Window
 from msnet.inference.files import resuming, videos
@@ -79,11 +79,19 @@ def predict_files(
     recipe = f"{predictor.fingerprint()} {options.crf} {options.flip} {list(map(float, options.scales))}"
     if extras.measure != MeasureOptions():
         recipe += f" {extras.measure}"
+    video_recipe = f"{recipe} {key_every}"
+    if extras.rule:
+        if key_every not in (None, 1):
+            raise SettingsError(
+                "The pass-or-fail rule was fitted on still images, and its miss rate would not hold between "
+                "key frames. With --verdicts, leave out --key-every."
+            )
+        key_every, video_recipe = 1, f"{recipe} {extras.rule.digest()}"
     claimed: dict[Path, Path | None] = dict.fromkeys(tables)
     images = [job for job in jobs if isinstance(job, Job)]
     clips = [job for job in jobs if isinstance(job, VideoJob)]
     keys = _images_to_do(images, recipe, overwrite, claimed, outcome)
-    video_keys = _videos_to_do(clips, f"{recipe} {key_every}", overwrite, claimed, outcome)
+    video_keys = _videos_to_do(clips, video_recipe, overwrite, claimed, outcome)
     outcome.out.claim(claimed, inputs=[job.image for job in images] + [job.path for job in clips])
     outcome.skipped = len(outcome.done) + len(outcome.videos)
     replaced = {job.mask: key for job, key in keys.items()} | {

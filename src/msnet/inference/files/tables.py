@@ -1,28 +1,36 @@
-"""The CSV files that span all images and frames: `--areas` and `--objects`."""
+"""The CSV files that span all images and frames: `--areas`, `--objects` and `--verdicts`."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from msnet.errors import SettingsError
+from msnet.errors import MSNetError, SettingsError
+from msnet.inference.files.jobs import Job, VideoJob
 from msnet.inference.files.predicting import Outcome
 from msnet.inference.files.videos import frame_facts
+from msnet.inference.inspection import Inspection
+from msnet.inference.predictor import Predictor
 from msnet.measure.table import object_columns, rounded
+from msnet.measure.verdicts.rule import Verdict, VerdictRule
 from msnet.terminal import show
 
 TABLE = {"table": True}  # marks a recorded file that describes many masks
 
 
-def table_paths(areas: Path | None, objects: Path | None) -> list[Path]:
+def table_paths(areas: Path | None, objects: Path | None, verdicts: Path | None = None) -> list[Path]:
     """The tables that are asked for. Refuses, before any work, names that will not do."""
-    for flag, path in (("--areas", areas), ("--objects", objects)):
-        if path and path.suffix.lower() != ".csv":
+    flags: dict[Path, str] = {}
+    for flag, path in (("--areas", areas), ("--objects", objects), ("--verdicts", verdicts)):
+        if path is None:
+            continue
+        if path.suffix.lower() != ".csv":
             raise SettingsError(f"{flag} takes the name of a .csv file to write, not {path}.")
-    if areas and objects and areas.resolve() == objects.resolve():
-        raise SettingsError(f"--areas and --objects are two tables, and both are called {areas}. Rename one.")
-    return [path for path in (areas, objects) if path]
+        first = flags.setdefault(path.resolve(), flag)
+        if first != flag:
+            raise SettingsError(f"{first} and {flag} are two tables, and both are called {path}. Rename one.")
+    return [path for path in (areas, objects, verdicts) if path]
 
 
 def write_tables(outcome: Outcome, areas: Path | None, objects: Path | None) -> None:
@@ -78,6 +86,57 @@ def _write_objects(path: Path, outcome: Outcome) -> int:
                     table.writerow(_padded(row, len(header)))
                     count += 1
     return count
+
+
+def write_verdicts(
+    path: Path, jobs: Sequence[Job | VideoJob], outcome: Outcome, predictor: Predictor
+) -> None:
+    """A row for every image and frame. Whatever could not be predicted fails."""
+    assert outcome.extras.rule is not None
+    header = ["image", "verdict", "score", "reason"]
+    if any(isinstance(job, VideoJob) for job in jobs):
+        header += ["frame", "time"]
+    verdicts = _verdicts_of_images(outcome, predictor, outcome.extras.rule)
+    counts = {"pass": 0, "fail": 0}
+    with _table(path, outcome, header) as table:
+        for job in jobs:
+            name = str(job.image) if isinstance(job, Job) else job.name
+            for verdict, when in _verdicts_of_job(job, verdicts, outcome):
+                score = "" if verdict.score is None else f"{verdict.score:.10g}"
+                row = [_as_text(name), verdict.verdict, score, verdict.reason, *when]
+                table.writerow(_padded(row, len(header)))
+                counts[verdict.verdict] += 1
+    show(f"Wrote {path}: {counts['pass']} pass, {counts['fail']} fail.")
+
+
+def _verdicts_of_job(
+    job: Job | VideoJob, of_images: dict[Job, Verdict], outcome: Outcome
+) -> Iterator[tuple[Verdict, list[Any]]]:
+    if isinstance(job, Job) and job in of_images:
+        yield of_images[job], []
+    if isinstance(job, VideoJob) and job in outcome.videos:
+        for facts in frame_facts(job):
+            yield Verdict(*facts["verdict"]), [facts["frame"], facts["time"]]
+    if job in outcome.failed:
+        yield Verdict("fail", None, f"not inspected: {outcome.failed[job]}"), []
+
+
+def _verdicts_of_images(outcome: Outcome, predictor: Predictor, rule: VerdictRule) -> dict[Job, Verdict]:
+    """Images that were finished before this rule was asked for are run again, and their files left alone."""
+    verdicts, lacking, digest = {}, [], rule.digest()
+    for job, facts in outcome.done.items():
+        if facts.get("rule") == digest:
+            verdicts[job] = Verdict(*facts["verdict"])
+        else:
+            lacking.append(job)
+    for job, result in zip(lacking, predictor.stream_many(job.image for job in lacking), strict=True):
+        try:
+            pieces = iter(result)
+            assert result.image is not None
+            verdicts[job] = Inspection(result.image, rule.classes).add_all(pieces).verdict(rule)
+        except MSNetError as error:
+            outcome.failed[job] = str(error)
+    return verdicts
 
 
 @contextmanager

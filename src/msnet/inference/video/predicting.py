@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Optional, Self
 
 import cv2
 import numpy as np
@@ -24,6 +25,7 @@ from msnet.inference.video.live import NewestFrames
 from msnet.inference.video.reading import open_video
 from msnet.inference.video.sources import Frame, VideoSource
 from msnet.inference.video.tracking import Answer, LiveTracker, Tracker
+from msnet.measure.verdicts.rule import Verdict
 
 if TYPE_CHECKING:
     from msnet.inference.predictor import Predictor
@@ -35,6 +37,14 @@ class FramePrediction(Prediction):
     time: float | None  # seconds since the first frame; None for frames that come from an iterable
     key: bool  # whether the Slave looked at this frame
     image: InputImage
+    judge: Optional["Predictor"] = None  # where its scores are not those of a still image
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """That of the frame as a still image, for which the rule was fitted. It may run the model again."""
+        if self.judge is None:
+            return super().verdict
+        return self.judge.predict(self.image.read(self.window).pixels).verdict
 
     @property
     def rgb(self) -> NDArray[np.uint8]:
@@ -175,7 +185,10 @@ class _Tiles:
             answers = [waiting.popleft() for waiting in self._answers]
             prediction = self._assemble(image, answers)
             prediction.model_seconds, self._seconds = self._seconds, 0.0
-            yield _of_frame(prediction, frame, image, key=any(answer.key for answer in answers))
+            tracked = _of_frame(prediction, frame, image, key=any(answer.key for answer in answers))
+            if self._predictor.rule:
+                tracked.judge = self._predictor
+            yield tracked
 
     def _assemble(self, image: InputImage, answers: list[Answer]) -> Prediction:
         if self._last is None or not self._is_repeat(self._last, answers):
