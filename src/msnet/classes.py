@@ -71,6 +71,8 @@ class Reading:
     by_colour: bool = False  # a palette mask means its colours, not its indices
     tolerance: int = 0  # soft or JPEG masks: a pixel takes the nearest key within this distance
     line_width: int = 10  # of drawn lines and points, in pixels
+    # WhiteIsZero TIFFs are read as a viewer shows them, as format-1 runs were trained.
+    shown_greys: bool = field(default=False, compare=False)
 
     def row(self, key: Key) -> int | None:
         """The row of `key`, or None where it has none. A grey and its value stand for each other."""
@@ -84,7 +86,7 @@ class Reading:
 
     def to_dict(self) -> dict[str, Any]:
         rows = self.rows.items()
-        return {
+        stored = {
             "values": {str(key): row for key, row in rows if isinstance(key, int)},
             "colours": {to_hex(key): row for key, row in rows if isinstance(key, tuple)},
             "names": {key: row for key, row in rows if isinstance(key, str)},
@@ -93,6 +95,7 @@ class Reading:
             "tolerance": self.tolerance,
             "line_width": self.line_width,
         }
+        return stored if self.shown_greys else stored | {"shown_greys": False}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
@@ -100,7 +103,8 @@ class Reading:
         rows |= {parse_colour(colour): row for colour, row in stored["colours"].items()} | stored["names"]
         if stored["undrawn"] is not None:
             rows[None] = stored["undrawn"]
-        return cls(rows, stored["by_colour"], stored["tolerance"], stored["line_width"])
+        shown_greys = bool(stored.get("shown_greys", True))
+        return cls(rows, stored["by_colour"], stored["tolerance"], stored["line_width"], shown_greys)
 
 
 @dataclass(frozen=True)

@@ -116,3 +116,14 @@ def test_options_are_remembered_without_paths(tmp_path):
     assert stored == {"ignore": [11, "void"], "unlabelled": "skip"}
     merged = DataOptions(ignore=(3,), undrawn="ignore").with_remembered(stored)
     assert merged == DataOptions(ignore=(11, "void", 3), unlabelled="skip", undrawn="ignore")
+
+
+@pytest.mark.parametrize(("one_bit", "shown"), [(True, (1, 0)), (False, (200, 7))])
+def test_a_format_1_table_reads_white_is_zero_as_it_was_trained(tmp_path, one_bit, shown):
+    masks = [mask.astype(bool) if one_bit else mask for mask in valued(*shown)]
+    stored = read(folder(tmp_path / "png", masks)).classes.to_dict()
+    del stored["reading"]["shown_greys"]
+    tiffs = folder(tmp_path / "tiff", masks, ".tif", tiffinfo={262: 0})
+    assert np.array_equal(labels_of(read(tiffs, ClassTable.from_dict(stored))), valued(1, 0))
+    own = ClassTable.from_dict(read(tiffs).classes.to_dict())
+    assert np.array_equal(labels_of(read(tiffs, own)), valued(0, 1))

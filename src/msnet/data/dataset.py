@@ -13,16 +13,18 @@ from msnet.data.checks.samples import check_samples
 from msnet.data.classes.class_files import ClassList, ClassRow, read_class_file
 from msnet.data.classes.settle import new_table, reading_by_table
 from msnet.data.discovery.names import split_named
-from msnet.data.labels import rows_of
+from msnet.data.discovery.tree import Pair
+from msnet.data.labels import MaskFile, rows_of
 from msnet.data.layout import find_layout
 from msnet.data.options import DataOptions
 from msnet.data.problems import Problem, format_problems, format_unused
+from msnet.data.reading.fitting import ShownGreys
 from msnet.data.reading.pairs import PairScan
 from msnet.data.reading.processes import Processes
 from msnet.data.reading.scan import Facts
 from msnet.data.sample import Sample, block_of
 from msnet.errors import DataError
-from msnet.images import Window
+from msnet.images import TIFF_SUFFIXES, Window
 from msnet.progress import note
 
 SPLITS = ("train", "val", "test", "all")
@@ -95,6 +97,8 @@ def inspect_dataset(
 
     # Pictures in the other splits are looked at too, but not their labels: training must not see them.
     pairs = [pair for pair in layout.pairs if (pair.split or "all") in wanted or "train" in wanted]
+    if classes and classes.reading.shown_greys:
+        pairs = list(map(_with_shown_greys, pairs))
     line_width = options.line_width or (classes.reading if classes else Reading).line_width
     scanned = PairScan(pairs, wanted, options, line_width, findings, processes).by_split()
     groups = {name: scanned.get(name, []) for name in found}
@@ -122,6 +126,12 @@ def inspect_dataset(
         samples[name] = tuple(_sample(fact, root, table, reading) for fact in group)
     check_samples(root, samples, table, options, findings, own_table=classes is None)
     return replace(dataset, classes=table, splits=samples, lines=lines)
+
+
+def _with_shown_greys(pair: Pair) -> Pair:
+    if isinstance(pair.labels, MaskFile) and pair.labels.path.suffix.lower() in TIFF_SUFFIXES:
+        return pair._replace(labels=ShownGreys(pair.labels))
+    return pair
 
 
 def _class_names(given: ClassList | None, classes: ClassTable | None) -> list[str] | None:

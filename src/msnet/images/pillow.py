@@ -189,10 +189,17 @@ class PageReader:
 
 def stored_values(image: Any) -> NDArray[Any]:
     """(H, W) of a TIFF with one band. Under WhiteIsZero, Pillow inverts them and stretches them to 255."""
-    if not _is_inverted(image):
+    bits = inverted_bits(image)
+    if not bits:
         return np.array(image)
-    bits = image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))[0]
     return (255 - np.array(image.convert("L"))) // (255 // (2**bits - 1))
+
+
+def inverted_bits(image: Any) -> int:
+    """How many bits a pixel of a WhiteIsZero TIFF has. 0 for any other image."""
+    if not _is_inverted(image):
+        return 0
+    return int(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))[0])
 
 
 def _is_inverted(image: Any) -> bool:

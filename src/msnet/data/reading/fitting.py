@@ -1,6 +1,7 @@
-"""Labels that were made for their photo at another size, or before its EXIF tag turned it."""
+"""Labels that were made for their photo at another size, or before its EXIF tag turned it, or are read inverted."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from PIL import Image
 
 from msnet.data.labels import LabelSource, Raw, Size, edges_of
 from msnet.images import Window, read_image
-from msnet.images.pillow import upright
+from msnet.images.pillow import inverted_bits, upright
 
 _SIDE = 256  # at which outlines are compared with the photo
 
@@ -63,6 +64,30 @@ class Turned:
         codes = upright(raw.codes, self.orientation)
         for window in windows:
             yield replace(raw, codes=codes[window.slices] if window else codes)
+
+
+@dataclass(frozen=True, slots=True)
+class ShownGreys:
+    """A TIFF mask as a viewer shows it, which under WhiteIsZero is the inverse of what it stores."""
+
+    source: LabelSource
+
+    @property
+    def path(self) -> Path:
+        return self.source.path
+
+    def read(self, size: Size, windows: Sequence[Window | None], line_width: int) -> Iterator[Raw]:
+        for raw in self.source.read(size, windows, line_width):
+            bits = 0
+            if raw.kind == "value" and raw.info and not raw.info.windowed:
+                with suppress(OSError), Image.open(self.path) as image:
+                    bits = inverted_bits(image)
+            if not bits:
+                yield raw
+                continue
+            most = 2**bits - 1
+            step = 255 // most if bits > 1 else 1
+            yield replace(raw, codes=(most - raw.codes) * step)
 
 
 def _nearest(first: int, count: int, scale: float) -> NDArray[np.intp]:

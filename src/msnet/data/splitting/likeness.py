@@ -138,13 +138,14 @@ def _as_matches(
     """The best few for each picture, from pairs of patches."""
     found = found[np.argsort(-agreement, kind="stable")[: np.count_nonzero(agreement > least)]]
     shifts = corners[found[:, 0]] - corners[found[:, 1]]
-    return _first_few(np.column_stack([picture[found], shifts]).astype(np.intp))
+    return _first_few(np.column_stack([picture[found], shifts]))
 
 
 def _implied(matches: Matches, count: int) -> Matches:
     """If A overlaps B and B overlaps C, then the two shifts tell whether C overlaps A, however little."""
-    both = np.concatenate([matches, matches[:, [1, 0, 2, 3]] * [1, 1, -1, -1]])
-    both = _first_few(both)
+    backwards = matches[:, [1, 0, 2, 3]]
+    backwards[:, 2:] *= -1
+    both = _first_few(np.concatenate([matches, backwards]))
     both = both[np.argsort(both[:, 0], kind="stable")]
     candidates = [np.zeros((0, 4), np.intp)]
     for step in range(1, _CANDIDATES):
