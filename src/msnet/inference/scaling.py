@@ -115,7 +115,7 @@ def _is_soft(image: InputImage, run: Preprocessing) -> bool:
 
 def _detail(fine: Image.Image, coarse: Image.Image) -> float:
     enlarged = coarse.resize(fine.size, Image.Resampling.LANCZOS)
-    return float(np.square(np.subtract(fine, enlarged)).mean())
+    return float(np.square(np.asarray(fine) - np.asarray(enlarged)).mean())
 
 
 def _try(fitter: "Predictor", pictures: list[NDArray[Any]]) -> Trial:

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from msnet.training.sampling.placement import Anchors, find_anchors
 
 _LARGEST_DECODED = 2048  # side; a larger TIFF is read in windows
 _SCRATCH_BYTES = 20 << 30
+
+_parsing = threading.Lock()  # np.load parses its header with `ast`, which on Python 3.11 is not thread-safe
 
 Decoded = tuple[NDArray[np.generic], NDArray[np.int16]]  # (h, w, bands) pixels and (h, w) class indices
 
@@ -65,7 +68,7 @@ class SampleReader:
         paths = []
         if self._scratch and area > self._large:
             paths = [self._scratch / f"{_key(sample)}-{kind}.npy" for kind in ("pixels", "labels")]
-            with contextlib.suppress(OSError, ValueError, EOFError):
+            with _parsing, contextlib.suppress(OSError, ValueError, EOFError):
                 return np.load(paths[0], mmap_mode="r"), np.load(paths[1], mmap_mode="r")
         pixels, labels = self._decode(sample, None)
         size = pixels.nbytes + labels.nbytes
