@@ -16,7 +16,7 @@ from msnet.training.plan.recipe import Recipe, Situation
 
 _CPU_SIZE, _GPU_SIZE = 512, 768
 # What each step up needs, in petaflop at the device's peak rate.
-_TO_ENLARGE, _TO_TRAIN_THE_SLAVE, _FOR_THE_BASE_MODEL = 0.33, 5.0, 20.0
+_TO_ENLARGE, _TO_TRAIN_THE_SLAVE, _FOR_THE_BASE_MODEL = 0.17, 5.0, 20.0
 _ENLARGEMENT = 1.6
 _SLAVE_RATE, _BASE_SLAVE_RATE = 0.02, 0.012
 _WARM_UP = 0.03
