@@ -165,10 +165,10 @@ def test_a_mislabelled_area_is_found_where_the_model_is_sure(segmenter, tmp_path
         Image.fromarray(labels).save(tmp_path / "masks" / image.name)
     samples = open_dataset(tmp_path, classes=sure.classes).split("all")
 
-    shown = evaluate_samples(sure, samples, details=True).gallery.showcase(1.0)
+    shown = evaluate_samples(sure, samples, details=True).gallery.showcase(1.0, ["images/002.png"])
     assert [example.counts.name for example in shown.suspects + shown.worst] == ["images/002.png"] * 2
     assert shown.suspects[0].doubt.share == pytest.approx(26 * 26 / (48 * 64), rel=0.03)
-    assert evaluate_samples(unsure, samples, details=True).gallery.suspect_count == 0
+    assert evaluate_samples(unsure, samples, details=True).gallery.doubts == {}
 
 
 def test_each_image_counts_once_under_torchrun(tmp_path):

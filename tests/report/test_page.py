@@ -10,7 +10,8 @@ from msnet.classes import ClassTable
 from msnet.data import Problem, open_dataset
 from msnet.evaluation import Evaluation, evaluate_samples
 from msnet.metrics import ImageCounts, Scores, confusion_matrix
-from msnet.report import advice, class_rows, figures, write_report
+from msnet.report import Commands, advice, class_rows, figures, write_report
+from msnet.report.actions import Adviser
 from tests.toys import toy_config, toy_model, write_scenes
 
 NAMES = [
@@ -115,7 +116,7 @@ def test_the_page_stays_small_for_noise_in_many_classes(scored, tmp_path, monkey
 
     problems = [Problem("odd", "x", "y" * 5000, fatal=False)] * 20_000
     write_report(tmp_path / "r.html", evaluation, scored[1], description="", log=LOG * 200, problems=problems)
-    assert (tmp_path / "r.html").stat().st_size + 18 * 5 * largest < 10_000_000
+    assert (tmp_path / "r.html").stat().st_size + 22 * 5 * largest < 10_000_000
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [1, 1], [-1, -1]])
@@ -172,11 +173,11 @@ def test_a_few_strokes_give_no_verdict():
 def test_the_advice_names_the_classes_and_their_confusions():
     evaluation = evaluation_of([([0] * 6 + [1] * 4 + [2] * 2, [0] * 9 + [1] + [0] * 2)] * 30, 4, 1000)
     rows = class_rows.class_rows(evaluation, [990, 10, 0, 0])
-    fixes = list(advice.fixes(evaluation, rows, class_rows.confusions(evaluation, rows), None, [], []))
-    assert [fix.action for fix in fixes[:2]] == ["Teach it “c2”.", "Label more “c1”."]
+    fixes = list(Adviser(evaluation, rows, class_rows.confusions(evaluation, rows), Commands()).actions())
+    assert [fix.title for fix in fixes[:2]] == ["Teach it “c2”.", "Label more “c1”."]
     assert "training images hold no “c2”" in fixes[0].reason
     assert "75% of it is taken for “c0”" in fixes[1].reason
-    assert fixes[-1].action == "Score images with “c3”."
+    assert fixes[-1].title == "Score images with “c3”."
     assert [cells for _, cells in class_rows.matrix(evaluation, rows)] == [
         [100, 0, 0],
         [75, 25, 0],

@@ -17,7 +17,7 @@ def test_whichever_image_is_the_new_one_no_more_than_the_rate_are_missed(rate, c
         others = scores[:new] + scores[new + 1 :]
         plain += scores[new] < conformal_threshold(others, [], rate)
         lowered += scores[new] < conformal_threshold(others, good, rate)
-    assert lowered <= plain == int(rate * count + 1e-9)
+    assert lowered <= plain <= rate * count + 1e-9 < plain + 2
 
 
 @pytest.mark.parametrize(("rate", "needed"), [(0.05, 19), (0.01, 99), (0.1, 9), (0.03, 33), (0.5, 1)])

@@ -15,6 +15,7 @@ from msnet.terminal import printable, show
 
 if TYPE_CHECKING:
     from msnet.evaluation import Evaluation
+    from msnet.report import Commands
 
 _CLASS_SCORES = {"iou": "IoU", "precision": "Precision", "recall": "Recall", "boundary_iou": "Boundary"}
 _TOTALS = {
@@ -34,6 +35,7 @@ def evaluate(
     split: str | None = None,
     crf: Switch = False,
     video: Switch = False,
+    objects: Switch = False,
     report: Path | None = None,
     overwrite: Switch = False,
     json: Switch = False,
@@ -57,6 +59,8 @@ def evaluate(
         Refine with the dense CRF, using the run's tuned settings or else the published ones.
     video
         Take the images for consecutive frames, and show accuracy against speed for several key-frame intervals.
+    objects
+        Also count the objects found, missed and invented, and the errors of counts and areas.
     report
         Also write a self-contained report to this .html file.
     overwrite
@@ -95,6 +99,7 @@ def evaluate(
             video=video,
             averaging=averaging,
             details=report is not None,
+            objects=objects,
             scaling=scaling,
             device=device,
             precision=precision,
@@ -104,10 +109,14 @@ def evaluate(
             return
     _show(result, as_json=json)
     if report:
-        _write_report(report, result, log, overwrite)
+        from msnet.report import Commands
+
+        _write_report(report, result, log, Commands(Path(run), data, split, flags.options()), overwrite)
 
 
-def _write_report(path: Path, result: "Evaluation", log: list[dict[str, Any]], overwrite: bool) -> None:
+def _write_report(
+    path: Path, result: "Evaluation", log: list[dict[str, Any]], commands: "Commands", overwrite: bool
+) -> None:
     from msnet.report import render_report
 
     assert result.selection
@@ -118,6 +127,7 @@ def _write_report(path: Path, result: "Evaluation", log: list[dict[str, Any]], o
         log=log,
         problems=result.selection.dataset.problems,
         trained=result.selection.trained,
+        commands=commands,
     )
     with writing_file(path, overwrite=overwrite) as scratch:
         scratch.write_text(page, encoding="utf-8")
@@ -171,6 +181,8 @@ def _show(evaluation: "Evaluation", *, as_json: bool) -> None:
     if absent:
         console.print(f"Classes in neither the labels nor the predictions: {absent}")
     console.print("", _totals_table(result), "", sep="\n")
+    if result.get("objects"):
+        console.print(_object_table(result["objects"]), "", sep="\n")
     if evaluation.video:
         console.print(_video_table(result["video"]), "", sep="\n")
     console.print(printable(f"Protocol: {result['protocol']}"), soft_wrap=not console.is_terminal)
@@ -199,6 +211,18 @@ def _totals_table(result: dict[str, Any]) -> Table:
     for key, title in (("model_seconds", "Model time"), ("crf_seconds", "CRF time")):
         if result.get(key):
             table.add_row(title, f"{1000 * result[key] / result['images']:,.1f} ms", "per image")
+    return table
+
+
+def _object_table(rows: list[dict[str, Any]]) -> Table:
+    table = Table(Column("Objects", overflow="fold"), box=None, pad_edge=False)
+    for title in ("Found", "Missed", "Invented", "Count error", "Area error"):
+        table.add_column(title, justify="right")
+    for row in rows:
+        counts = [f"{row[key]:,}" for key in ("found", "missed", "invented")]
+        table.add_row(
+            printable(row["name"]), *counts, _percent(row["count_error"]), _percent(row["area_error"])
+        )
     return table
 
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
@@ -18,15 +18,17 @@ from msnet.data import Sample
 from msnet.images import Picture, Window
 from msnet.inference import Prediction
 from msnet.inference.predictor import Predictor
+from msnet.measure import background_of
 from msnet.metrics import ImageCounts
 
 SURE = 0.9  # the confidence from which a disagreement casts doubt on the label
+FOUND_SHARE = 0.1  # a class is missed in an image where less of it than this is found
 _DOUBTED_SHARE, _DOUBTED_PIXELS = 0.005, 100
 _DOUBT_PROBES = 256
 _LONG_SIDE = 480
-_TYPICAL = 3
+_TYPICAL, _SUSPECTS = 3, 5
 # What is typical is only known at the end, so those are picked from a pool of random images.
-_KEPT = {"worst": 4, "best": 3, "suspects": 5, "improved": 1, "pool": 32}
+_KEPT = {"worst": 4, "best": 3, "suspects": 24, "misses": 4, "improved": 1, "pool": 32}
 
 Rank = tuple[float | str, ...]
 
@@ -43,6 +45,7 @@ class Example:
     """One image at no more than 480 pixels a side, filled in piece by piece."""
 
     counts: ImageCounts  # set once the image is complete
+    missed = 0  # as is this: the pixels of a defect that was not caught
 
     def __init__(self, sample: Sample, predictor: Predictor) -> None:
         scale = min(1.0, _LONG_SIDE / max(sample.height, sample.width))
@@ -50,6 +53,7 @@ class Example:
         self._columns = _centres(sample.width, scale)
         self._preprocessing, self._rgb_bands = predictor.preprocessing, predictor.rgb_bands
         self._temperature = predictor.temperature
+        self._background = background_of(predictor.classes)
         size = (len(self._rows), len(self._columns))
         self.photo = np.zeros((*size, 3), np.uint8)
         self.labels = np.full(size, IGNORE, np.int16)
@@ -63,6 +67,8 @@ class Example:
         """The largest disagreement that is a fair part of the image, or most of a small object."""
         index, _, labelled, predicted = self.counts.counts
         for (given, said), pixels in sorted(self._doubts.items(), key=lambda item: -item[1]):
+            if said == self._background:  # the model's own miss
+                continue
             smaller = min(labelled[index == given].sum(), predicted[index == said].sum())
             if pixels >= min(_DOUBTED_SHARE * labelled.sum(), max(smaller / 2, _DOUBTED_PIXELS)):
                 return Doubt(given, said, pixels / labelled.sum())
@@ -129,37 +135,39 @@ class Showcase:
     best: list[Example]
     suspects: list[Example]
     improved: list[Example]
+    misses: list[Example]
 
 
 class Gallery:
     """Holds a bounded number of examples, however many images pass."""
 
     def __init__(self) -> None:
-        self.suspect_count = 0
+        self.doubts: dict[str, Doubt] = {}  # by image
         self._kept: dict[str, list[tuple[Rank, Example]]] = defaultdict(list)
 
     def add(self, example: Example) -> None:
         if not example.counts.labelled_classes:
             return
-        self.suspect_count += example.doubt is not None
+        if example.doubt:
+            self.doubts[example.counts.name] = example.doubt
         for part, rank in _ranks(example).items():
             self._offer(part, [(rank, example)])
 
     def merge(self, other: "Gallery") -> None:
-        self.suspect_count += other.suspect_count
+        self.doubts |= other.doubts
         for part, ranked in other._kept.items():
             self._offer(part, ranked)
 
-    def showcase(self, median_iou: float) -> Showcase:
+    def showcase(self, median_iou: float, doubtful: Collection[str] = ()) -> Showcase:
         pool = self._examples("pool")
         third = max(len(pool) // 3, len(pool) > 1)  # a handful of images is shared out between three parts
         worst = self._examples("worst")[:third]
         best = self._examples("best", leaving_out=worst)[:third]
         typical = self._examples("pool", leaving_out=worst + best)
         typical.sort(key=lambda example: abs(example.counts.iou - median_iou))
-        return Showcase(
-            worst, typical[:_TYPICAL], best, self._examples("suspects"), self._examples("improved")
-        )
+        suspects = [example for example in self._examples("suspects") if example.counts.name in doubtful]
+        improved, misses = self._examples("improved"), self._examples("misses")
+        return Showcase(worst, typical[:_TYPICAL], best, suspects[:_SUSPECTS], improved, misses)
 
     def _examples(self, part: str, leaving_out: Sequence[Example] = ()) -> list[Example]:
         names = {example.counts.name for example in leaving_out}
@@ -181,6 +189,8 @@ def _ranks(example: Example) -> dict[str, Rank]:
     }
     if example.doubt:
         ranks["suspects"] = (-example.doubt.share, name)
+    if example.missed:
+        ranks["misses"] = (-example.missed, name)
     if example.master_gain > 0:
         ranks["improved"] = (-example.master_gain / counts.counts[2].sum(), name)
     return ranks

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from msnet import store
-from msnet.data import Dataset, Sample
+from msnet.data import DataOptions, Dataset, Sample
 from msnet.data.sample import block_digest, blocks_of
 from msnet.errors import RunError
 from msnet.images import Window
+from msnet.schema import field_names
 
 _SOURCE = "source.json"
 # True of one folder only.
@@ -22,9 +23,10 @@ class History:
 
     def __init__(self, run: Path | None) -> None:
         splits: dict[str, list[store.SeenImage]] = {}
-        self._data: Path | None = None
-        self._val: Path | None = None
+        self.data: Path | None = None
+        self.val: Path | None = None
         self.file_choices: dict[str, str] = {}  # the --images and --masks that training was given
+        self.data_options: dict[str, Any] = {}  # all that training was given for reading its folder
         self._folder_options: dict[str, Any] = {}
         if run is not None:
             splits = store.read_splits(run)
@@ -35,6 +37,7 @@ class History:
         self.trained = _digests(train + splits.get("init", []))  # "init": by the run that it began from
         self.held_out = _digests(val)
         self.tuned = _digests(splits.get("tuning", []))
+        self.fitted = _digests(splits.get("threshold", []))  # the pass-or-fail rule's
         self._blocks: dict[str, dict[Window, str]] = defaultdict(dict)  # digests, by image
         for entry in train + val:
             if entry.window:
@@ -46,23 +49,23 @@ class History:
 
         Its own folder gets them all. Another gets --images and --masks where they name something in it.
         """
-        if self._data is None:
+        if self.data is None:
             return {}
         if self.is_val_folder(data):
             return self._folder_options
-        is_own = data.resolve() == self._data
+        is_own = data.resolve() == self.data
         options = {}
         if is_own:
             options.update(self._folder_options)
         for option, typed in self.file_choices.items():
-            choice = _from_anywhere(Path(typed), self._data)
+            choice = _from_anywhere(Path(typed), self.data)
             if is_own or _matches_in(data, choice):
                 options[option] = str(choice)
         return options
 
     def is_val_folder(self, data: Path) -> bool:
         """Whether `data` is the folder of --val, which training reads without --images and --masks."""
-        return data.resolve() == self._val
+        return data.resolve() == self.val
 
     def in_blocks(self, samples: Sequence[Sample], dataset: Dataset) -> list[Sample]:
         """`samples`, with each huge image that training cut up replaced by the same blocks."""
@@ -83,10 +86,12 @@ class History:
             return
         try:
             source = json.loads(path.read_bytes())
-            self._data = Path(source["data"])
+            self.data = Path(source["data"])
             if source.get("val"):
-                self._val = Path(source["val"])
+                self.val = Path(source["val"])
             for option, value in source.get("request", {}).items():
+                if value and option in field_names(DataOptions):
+                    self.data_options[option] = value
                 if value and option in ("images", "masks"):
                     self.file_choices[option] = str(value)
                 elif value and option in _FOLDER_OPTIONS:

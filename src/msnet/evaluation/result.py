@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from msnet import metrics
 from msnet.classes import ClassTable
 from msnet.errors import DataError
+from msnet.evaluation.answers import ClassObjects, ImageObjects, ImageVerdict, objects_by_class
 from msnet.evaluation.gallery import Gallery
 from msnet.evaluation.probe import DrawnPixels
 from msnet.evaluation.selection import Selection
@@ -38,6 +39,8 @@ class Evaluation:
     probe: DrawnPixels | None = None
     slave_scores: Scores | None = None  # with details, for a model that has a Slave
     gallery: Gallery | None = None  # with details
+    objects: Sequence[ImageObjects] = ()  # with details or objects
+    verdicts: Sequence[ImageVerdict] = ()  # with details, for a run that has a pass-or-fail rule
     own_output: Sequence[str] = ()  # images whose labels are the model's own predictions
     run_temperature: float = 1.0  # that the confidence was calibrated with
     selection: Selection | None = None  # from `evaluate`
@@ -90,6 +93,13 @@ class Evaluation:
         """(C,): the labelled pixels that were really scored. `scores` weights those of a random part."""
         index, _, labelled, _ = np.concatenate([image.counts for image in self.per_image], axis=1)
         return np.bincount(index, labelled, len(self.classes)).astype(np.int64)
+
+    @cached_property
+    def class_objects(self) -> list[ClassObjects]:
+        """Objects found, missed and invented, and each image's counts and areas, where they were gathered."""
+        if not self.objects:
+            return []
+        return objects_by_class(self.objects, self.per_image)
 
     @property
     def pixels(self) -> int:
@@ -197,9 +207,21 @@ class Evaluation:
             result["temperature"] = self.run_temperature
             result["model_seconds"] = self.model_seconds
             result["crf_seconds"] = self.crf_seconds
+        if self.objects:
+            result["objects"] = [self._object_record(own) for own in self.class_objects]
         if self.video:
             result["video"] = list(self.video)
         return result
+
+    def _object_record(self, own: ClassObjects) -> dict[str, Any]:
+        return {
+            "name": self.classes.names[own.row],
+            "found": own.found,
+            "missed": own.missed,
+            "invented": own.invented,
+            "count_error": _defined(own.count_error),
+            "area_error": _defined(own.area_error),
+        }
 
     def _class_records(self) -> list[dict[str, Any]]:
         scores = self.scores

@@ -26,6 +26,7 @@ def evaluate(
     video: bool = False,
     averaging: Averaging = "present",
     details: bool = False,
+    objects: bool = False,
     scaling: Literal["fit", "tile"] | None = None,
     device: str = "auto",
     precision: str = "auto",
@@ -38,6 +39,8 @@ def evaluate(
     """
     if averaging not in get_args(Averaging):
         raise SettingsError(f"Unknown averaging {averaging!r}. Use present or ade20k.")
+    if video and objects:
+        raise SettingsError("Objects are scored in still images. Leave out --objects or --video.")
     options = parse_options(data_options)
 
     if not isinstance(run, Segmenter):
@@ -63,7 +66,13 @@ def evaluate(
             evaluation = evaluate_video(segmenter, chosen.samples, crf=crf, averaging=averaging)
         else:
             evaluation = evaluate_samples(
-                segmenter, chosen.samples, crf=crf, details=details, averaging=averaging, processes=processes
+                segmenter,
+                chosen.samples,
+                crf=crf,
+                details=details,
+                objects=objects,
+                averaging=averaging,
+                processes=processes,
             )
     require_labels(evaluation)
     if evaluation.own_output:

@@ -9,8 +9,10 @@ import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from msnet import distributed, metrics
 from msnet.data import Sample, read_labels
@@ -18,6 +20,7 @@ from msnet.data.labels import MaskFile
 from msnet.data.reading.processes import Processes
 from msnet.errors import DataError
 from msnet.evaluation import own_output
+from msnet.evaluation.answers import ImageObjects, ImageVerdict
 from msnet.evaluation.counting import (
     PieceReader,
     PixelCounts,
@@ -27,14 +30,17 @@ from msnet.evaluation.counting import (
     weighted,
     without_nodata,
 )
-from msnet.evaluation.gallery import Example, Gallery
+from msnet.evaluation.gallery import FOUND_SHARE, Example, Gallery
 from msnet.evaluation.probe import DrawnPixels, Probe
 from msnet.evaluation.result import Evaluation
 from msnet.evaluation.subset import Subset
 from msnet.images import Picture, Window
 from msnet.inference import Prediction
-from msnet.inference.inputs import ImagePart
+from msnet.inference.inputs import ImagePart, InputImage
+from msnet.inference.inspection import Inspection
 from msnet.inference.predictor import Predictor
+from msnet.measure import background_of, match_objects
+from msnet.measure.verdicts.rule import VerdictRule
 from msnet.metrics import Averaging, Scores
 from msnet.progress import bar
 
@@ -50,6 +56,7 @@ def evaluate_samples(
     *,
     crf: bool = False,
     details: bool = False,
+    objects: bool = False,
     averaging: Averaging = "present",
     processes: Processes | None = None,
 ) -> Evaluation:
@@ -57,7 +64,8 @@ def evaluate_samples(
 
     Ignored and no-data pixels are left out.
     Under torchrun every process must call this; each image is run by one, and all get the result.
-    `details` also gathers the pictures for a report, and the Slave's scores.
+    `details` also gathers the pictures for a report, the Slave's scores, and the verdicts.
+    It or `objects` also matches predicted objects to true ones.
     `processes` read the files and count, if there are many.
     """
     subset = samples if isinstance(samples, Subset) else Subset.whole(samples)
@@ -66,7 +74,9 @@ def evaluate_samples(
     started = time.perf_counter()
     found = _Findings(subset, len(predictor.classes))
     with bar("Scoring", len(distributed.shard(subset.samples))) as progress:
-        for image in _scored_images(predictor, subset, found.probe, processes, crf=crf, details=details):
+        for image in _scored_images(
+            predictor, subset, found.probe, processes, crf=crf, details=details, objects=objects or details
+        ):
             found.add(image)
             progress.advance()
     total, *others = distributed.gather(found)
@@ -90,6 +100,8 @@ def evaluate_samples(
         probe=total.probe.pixels(),
         slave_scores=slave_scores,
         gallery=total.gallery if details else None,
+        objects=sorted(total.objects, key=attrgetter("name")),
+        verdicts=sorted(total.verdicts, key=attrgetter("name")),
         run_temperature=predictor.temperature,
         own_output=own_output.labelled_by_the_model(total.close_calls),
     )
@@ -103,6 +115,7 @@ def _scored_images(
     *,
     crf: bool,
     details: bool,
+    objects: bool,
 ) -> Iterator["_ImageScorer"]:
     """This process's share of the images, in order, each with all of its pieces counted."""
     samples, weights = distributed.shard(subset.samples), distributed.shard(subset.weights)
@@ -120,6 +133,10 @@ def _scored_images(
     with ThreadPoolExecutor(threads) as pool:
         for sample, weight, result in zip(samples, weights, results, strict=True):
             image = _ImageScorer(sample, weight, predictor, probe, details, processes)
+            if objects:
+                image.matches = np.zeros((3, len(predictor.classes)), np.int64)
+            if details and result.image:
+                image.inspect(result.image, predictor)
             counting = None
             for piece in result:
                 if counting:
@@ -162,6 +179,8 @@ class _ImageScorer:
         self.drawn: list[DrawnPixels] = []
         self.close_calls: list[own_output.CloseCalls] = []
         self.example = Example(sample, predictor) if details else None
+        self.matches: NDArray[np.int64] | None = None  # (3, C): objects found, missed and invented
+        self._rule: VerdictRule | None = None
         self.model_seconds = self.crf_seconds = 0.0
 
         self._probe, self._temperature = probe, predictor.temperature
@@ -175,6 +194,27 @@ class _ImageScorer:
         self._probe_random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[0]))
         if details:
             self._doubt_random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[1]))
+
+    def inspect(self, image: InputImage, predictor: Predictor) -> None:
+        """Also give a verdict, if the predictor has a rule for these scores."""
+        rule = predictor.rule
+        if rule and rule.scaling == predictor.preprocessing.scaling:
+            self._rule, self._inspection = rule, Inspection(image, rule.classes)
+
+    def verdict(self, name: str) -> ImageVerdict | None:
+        if self._rule is None or not self.counts.matrix.any():
+            return None
+        return ImageVerdict(name, self._defect_pixels(self._rule) > 0, self._inspection.verdict(self._rule))
+
+    def missed_pixels(self, verdict: ImageVerdict | None) -> int:
+        """Of the defects in an image that passed. With no rule, of the classes that the mask lacks."""
+        if self._rule and verdict:
+            return self._defect_pixels(self._rule) if verdict.missed else 0
+        scores = Scores(self.counts.matrix)
+        return int(scores.labelled[scores.hits < FOUND_SHARE * scores.labelled].sum())
+
+    def _defect_pixels(self, rule: VerdictRule) -> int:
+        return int(self.counts.matrix[np.isin(self._classes.names, rule.classes)].sum())
 
     def add(self, place: Window, picture: Picture, prediction: Prediction) -> None:
         num_classes = len(self.counts.matrix)
@@ -193,6 +233,12 @@ class _ImageScorer:
             self.close_calls.append(calls)
         if self.example:
             self.example.add_piece(piece, picture, labels, prediction, self._doubt_random)
+        if self.matches is not None:
+            self.matches += match_objects(
+                prediction.indices, labels, num_classes, background_of(self._classes)
+            )
+        if self._rule:
+            self._inspection.add(prediction)
         if prediction.slave_indices is not None:
             self.slave_matrix += metrics.confusion_matrix(labels, prediction.slave_indices, num_classes)
         self.model_seconds += prediction.model_seconds
@@ -207,6 +253,8 @@ class _Findings:
         self.slave_matrix = np.zeros_like(self.counts.total.matrix)
         self.probe = Probe(subset, num_classes)
         self.gallery = Gallery()
+        self.objects: list[ImageObjects] = []
+        self.verdicts: list[ImageVerdict] = []
         self.close_calls: list[own_output.CloseCalls] = []
         self.model_seconds = self.crf_seconds = 0.0
 
@@ -215,8 +263,13 @@ class _Findings:
         self.slave_matrix += weighted(image.slave_matrix, image.weight)
         for drawn in image.drawn:
             self.probe.add(drawn)
+        if image.matches is not None:
+            self.objects.append(ImageObjects.of(image_counts.name, image.matches))
+        verdict = image.verdict(image_counts.name)
+        if verdict:
+            self.verdicts.append(verdict)
         if image.example:
-            image.example.counts = image_counts
+            image.example.counts, image.example.missed = image_counts, image.missed_pixels(verdict)
             self.gallery.add(image.example)
         self.close_calls += image.close_calls
         self.model_seconds += image.model_seconds
@@ -227,6 +280,8 @@ class _Findings:
         self.slave_matrix += other.slave_matrix
         self.probe.add(other.probe.pixels())
         self.gallery.merge(other.gallery)
+        self.objects += other.objects
+        self.verdicts += other.verdicts
         self.close_calls += other.close_calls
         self.model_seconds += other.model_seconds
         self.crf_seconds += other.crf_seconds

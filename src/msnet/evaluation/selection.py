@@ -25,6 +25,7 @@ class Selection:
     options: DataOptions  # as given, and as the run remembers them
     config: RunConfig
     trained: int = 0  # how many of the samples the run was trained on
+    fitted: int = 0  # and how many its pass-or-fail rule was fitted on
 
 
 def select_samples(
@@ -90,7 +91,8 @@ def select_samples(
     ]
     if split is None and "test" in dataset.found and held_out:
         sentences.append("For an independent score, use --split test.")
-    return Selection(tuple(samples), " ".join(sentences), dataset, options, config, trained)
+    fitted = history.among(samples, dataset, history.fitted)
+    return Selection(tuple(samples), " ".join(sentences), dataset, options, config, trained, fitted)
 
 
 def require_unseen(chosen: Selection) -> None:

@@ -1,4 +1,4 @@
-"""Line charts as coordinates from 0 to 100. The template draws them, with text that keeps its size."""
+"""Charts as coordinates from 0 to 100. The template draws them, with text that keeps its size."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,15 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from msnet.evaluation.answers import ClassObjects
 from msnet.metrics import Reliability
+from msnet.report.defects import RuleResults
 
 _MOST_POINTS = 150
+_MOST_DOTS = 400
+_IMAGES, _RULE = "Images", "The rule"  # the series that are dots, with no line
 
 
 @dataclass(frozen=True)
 class Line:
     name: str
     points: list[list[float]]  # x from the left, y from the top
+    joined: bool = True
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,34 @@ def reliability_chart(reliability: Reliability) -> Chart | None:
     return _chart("Share of pixels that are right", "confidence", lines, "{:.0%}", "{:.0%}")
 
 
+def trade_off_chart(results: RuleResults) -> Chart | None:
+    if not results.defective or not results.good:
+        return None
+    points = results.trade_off()
+    here = [len(results.false_rejects) / results.good, len(results.missed) / results.defective]
+    points = points[points[:, 1] <= max(0.25, 2 * here[1])]  # nobody would choose the rest
+    points = points[: np.argmin(points[:, 1]) + 2]
+    points = points[np.unique(np.linspace(0, len(points) - 1, _MOST_DOTS).astype(int))]
+    series = {_RULE: np.array([here]), "Other thresholds": points}
+    return _chart("Defective images missed", "good images rejected", series, "{:.0%}", "{:.0%}")
+
+
+def object_charts(objects: ClassObjects) -> list[Chart]:
+    """Predicted against true count and area, with a dot for each image."""
+    areas, unit = objects.areas.astype(float), "pixels"
+    if areas.max(initial=0) >= 10_000:
+        areas, unit = areas / 1000, "thousand pixels"
+    charts = []
+    for what, pairs in (("count", objects.counts), (f"area, in {unit}", areas)):
+        dots = np.unique(pairs, axis=0)
+        errors = np.abs(dots[:, 1] - dots[:, 0])
+        spread = np.unique(np.linspace(0, len(dots) - 1, _MOST_DOTS).astype(int))
+        end = _ticks(max(dots.max(initial=0), 5))[-1]
+        series = {_IMAGES: dots[np.argsort(errors)[spread]], "Exact": np.array([[0, 0], [end, end]])}
+        charts.append(_chart(f"Predicted {what}", f"true {what}", series, "{:,.0f}", "{:,.0f}"))
+    return list(filter(None, charts))
+
+
 def _series(log: Sequence[Mapping[str, Any]], key: str) -> NDArray[np.float64]:
     """(N, 2) steps and values. A long log is averaged in runs of steps."""
     points = np.array([(row["step"], row[key]) for row in log if key in row], float).reshape(-1, 2)
@@ -67,6 +100,7 @@ def _chart(
     x_end, y_end = np.concatenate(filled).max(axis=0)
     if x_title == "step":
         x_end = max(x_end, 5)
+    x_end = max(x_end, 0.05)
     y_ticks = _ticks(max(y_end, 0.05))
     scale = np.array([100 / x_end, -100 / y_ticks[-1]])
 
@@ -74,7 +108,7 @@ def _chart(
     for name, points in series.items():
         if points.size:
             placed = np.add(points * scale, (0, 100))
-            chart.lines.append(Line(name, placed.round(2).tolist()))
+            chart.lines.append(Line(name, placed.round(2).tolist(), name not in (_IMAGES, _RULE)))
     for tick in _ticks(x_end):
         if tick <= x_end + 1e-9:
             chart.x_ticks.append((round(tick * scale[0], 2), x_format.format(tick)))

@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 
 from msnet.classes import to_hex
 from msnet.evaluation import Evaluation
+from msnet.evaluation.gallery import FOUND_SHARE
 from msnet.metrics import ImageCounts, ratio
 
 GOOD_IOU, ROUGH_IOU = 0.7, 0.4
 FEWEST_IMAGES, FEWEST_PIXELS = 3, 1000  # that hold a class, for it to get a grade
 RARE_SHARE = 0.02
-FOUND_SHARE = 0.1  # a class is missed in an image where less of it than this is found
+FEW_IMAGES = 20  # for the scores as a whole
 ALARM_PIXELS = 10  # fewer predicted pixels than this are a speck, not a false alarm
 _LARGEST_MATRIX = 160
 
@@ -91,6 +92,10 @@ def class_rows(evaluation: Evaluation, class_pixels: ArrayLike | None) -> list[C
 
 def with_grade(rows: Sequence[ClassRow], *grades: str) -> list[ClassRow]:
     return [row for row in rows if row.grade in grades]
+
+
+def largest_first(rows: Sequence[ClassRow]) -> list[ClassRow]:
+    return sorted(rows, key=lambda row: row.share, reverse=True)
 
 
 def _add_images(rows: Sequence[ClassRow], images: Sequence[ImageCounts]) -> None:

@@ -13,7 +13,7 @@ from msnet import render
 from msnet.evaluation.gallery import Example
 from msnet.report.class_rows import ClassRow
 
-_MOST_BYTES = 60_000  # 18 examples of 5 pictures at the very most: 7.2 MB in base64
+_MOST_BYTES = 60_000  # 22 examples of 5 pictures at the very most: 8.8 MB in base64
 _NEUTRAL, _WRONG, _FIXED = (236, 238, 241), (214, 40, 57), (0, 114, 214)
 _MARKS = np.array([_NEUTRAL, _WRONG, _FIXED], np.uint8)
 _LEGEND_CLASSES = 12

@@ -15,7 +15,13 @@ from msnet.evaluation import Evaluation
 from msnet.evaluation.gallery import SURE, Example
 from msnet.files import write_text
 from msnet.report import advice, charts, class_rows, figures, wording
+from msnet.report.actions import Adviser
+from msnet.report.commands import Commands
+from msnet.report.defects import RuleResults, missed_defects
+from msnet.report.doubts import doubtful_labels
 from msnet.store import RunConfig
+
+_PLOTTED_CLASSES = 12
 
 
 def write_report(path: Path, evaluation: Evaluation, config: RunConfig, **parts: Any) -> None:
@@ -33,6 +39,7 @@ def render_report(
     problems: Sequence[Problem] = (),
     class_pixels: ArrayLike | None = None,
     trained: int = 0,
+    commands: Commands = Commands(),  # noqa: B008 (it is frozen)
 ) -> str:
     """The report of `evaluation`, which was made with `details=True`, as HTML.
 
@@ -42,6 +49,19 @@ def render_report(
     rows = class_rows.class_rows(evaluation, class_pixels)
     confusions = class_rows.confusions(evaluation, rows)
     reliability = evaluation.reliability(config.temperature)
+    doubtful = doubtful_labels(evaluation)
+    results = None
+    if config.verdict and evaluation.verdicts:
+        fitted = evaluation.selection.fitted if evaluation.selection else 0
+        results = RuleResults(config.verdict, evaluation.verdicts, fitted)
+    actions = Adviser(evaluation, rows, confusions, commands).actions(
+        results=results, doubtful=doubtful, reliability=reliability, log=log, problems=problems
+    )
+    objects, object_charts = {}, {}
+    for own in sorted(evaluation.class_objects, key=lambda own: -(own.found + own.missed)):
+        objects[rows[own.row]] = own
+        if len(object_charts) < _PLOTTED_CLASSES:
+            object_charts[rows[own.row]] = charts.object_charts(own)
     by_kind = defaultdict(list)
     for problem in problems:
         by_kind[problem.kind].append(problem)
@@ -61,8 +81,14 @@ def render_report(
         config=config,
         date=datetime.date.today(),
         description=description and description.rstrip(". ") + ".",
-        verdict=advice.verdict(evaluation, rows, trained),
-        fixes=list(advice.fixes(evaluation, rows, confusions, reliability, log, problems)),
+        verdict=advice.verdict(evaluation, rows, trained, results),
+        fixes=list(actions),
+        results=results,
+        trade_off_chart=results and charts.trade_off_chart(results),
+        missed_defects=missed_defects(rows),
+        objects=objects,
+        object_charts=object_charts,
+        doubtful=doubtful,
         rows=rows,
         confusions=confusions,
         matrix=class_rows.matrix(evaluation, rows),
@@ -71,7 +97,7 @@ def render_report(
         training_charts=charts.training_charts(log),
         last_logged=log[-1] if log else None,
         problems=by_kind,
-        figures=_figures(evaluation, rows),
+        figures=_figures(evaluation, rows, doubtful),
         limits=class_rows,
         sure=SURE,
     )
@@ -79,11 +105,16 @@ def render_report(
     return page.encode(errors="replace").decode()
 
 
-def _figures(evaluation: Evaluation, rows: Sequence[class_rows.ClassRow]) -> dict[str, list[figures.Figure]]:
+def _figures(
+    evaluation: Evaluation, rows: Sequence[class_rows.ClassRow], doubtful: Sequence[str]
+) -> dict[str, list[figures.Figure]]:
     ranked = [image.iou for image in evaluation.per_image if image.labelled_classes]
     if not evaluation.gallery or not ranked:
         return {}
-    chosen, colours = evaluation.gallery.showcase(statistics.median(ranked)), evaluation.classes.colours
+    chosen, colours = (
+        evaluation.gallery.showcase(statistics.median(ranked), doubtful),
+        evaluation.classes.colours,
+    )
     twins: list[Example] = []
     for example in chosen.improved + (chosen.typical or chosen.worst)[:2]:
         if example.slave is not None and example.counts.name not in [each.counts.name for each in twins]:
@@ -94,6 +125,7 @@ def _figures(evaluation: Evaluation, rows: Sequence[class_rows.ClassRow]) -> dic
         "best": chosen.best,
         "suspects": chosen.suspects,
         "twins": twins,
+        "misses": chosen.misses,
     }
     drawn = {}
     for part, examples in parts.items():

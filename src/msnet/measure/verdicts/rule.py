@@ -91,7 +91,8 @@ def conformal_threshold(defective: Sequence[float], good: Sequence[float], miss_
 
     Among n + 1 exchangeable scores the new one is equally likely to take each rank, so it is below the kth
     lowest of the other n with a probability of at most k / (n + 1). Any lower threshold keeps the bound, so
-    where all good scores are below it, it moves halfway down to them: no plain defect then has to pass.
+    it moves halfway down to the next score, which allows for rounding on other hardware. Where all good
+    scores are below it, it moves halfway to those: no plain defect then has to pass.
     """
     rank = math.floor(Fraction(str(miss_rate)) * (len(defective) + 1))
     if rank < 1:
@@ -99,4 +100,5 @@ def conformal_threshold(defective: Sequence[float], good: Sequence[float], miss_
     threshold = sorted(defective)[rank - 1]
     if len(good) and max(good) < threshold:
         return (threshold + max(good)) / 2
-    return threshold
+    below = [score for score in (*defective, *good) if score < threshold]
+    return (threshold + max(below, default=threshold)) / 2

@@ -12,7 +12,7 @@ from msnet.data import class_pixels
 from msnet.errors import DataError, RunError
 from msnet.evaluation import Evaluation, evaluate_samples
 from msnet.progress import bar, note
-from msnet.report import write_report
+from msnet.report import Commands, write_report
 from msnet.settings import format_duration
 from msnet.store import RunConfig
 from msnet.training.plan.splits import Splits
@@ -240,6 +240,7 @@ class Loop:
                 problems=splits.dataset.problems,
                 class_pixels=class_pixels(splits.train, config.classes),
                 trained=trained,
+                commands=Commands.of_training(self.out),
             )
         except Exception:
             self._checkpoint()  # so that --resume writes the report
