@@ -19,6 +19,7 @@ Thumbnail = NDArray[np.uint8]
 
 _STRIDE = 4
 _SHORTEST_SIDE = 32  # that the flow's pyramid takes
+_SHARP_FACTOR = 3  # odd, so that the map's own values are among the enlarged ones
 _MOST_CHANNELS = 128  # in one of OpenCV's arrays
 
 
@@ -40,7 +41,7 @@ class FlowFinder:
 
     def __init__(self) -> None:
         self._search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-        self._search.setFinestScale(1)  # half a thumbnail's size
+        self._search.setFinestScale(0)  # a thumbnail's own size
 
     def between(self, frame: Thumbnail, other: Thumbnail) -> Flow:
         first, second = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), cv2.cvtColor(other, cv2.COLOR_RGB2GRAY)
@@ -80,18 +81,33 @@ def out_of_view(flow: Flow) -> NDArray[np.bool_]:
     return cv2.inRange(_grid(height, width) + flow, (-1, -1), (width, height)) == 0
 
 
-def move(values: Map, flow: Flow, filled: tuple[float, float]) -> Map:
-    """A map of any resolution, moved along `flow`. The picture fills `filled` of its height and width."""
-    height, width = values.shape[:2]
-    shift = cv2.multiply(_resized(flow, height, width), (width / flow.shape[1], height / flow.shape[0], 0, 0))
-    least, most = _limits(height, width, filled)
-    positions = np.minimum(np.maximum(_grid(height, width) + shift, least), most)
-    parts = []
-    for first in range(0, values.shape[2], _MOST_CHANNELS):
-        parts.append(
-            _sample(values[..., first : first + _MOST_CHANNELS], positions).reshape(height, width, -1)
-        )
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+class Movable:
+    """A map of any resolution, to be moved along flows. The picture fills `filled` of its height and width.
+
+    Bilinear sampling blurs a coarse map, and cubic is slow. So with `sharp` the map is first enlarged cubically.
+    """
+
+    def __init__(self, values: Map, filled: tuple[float, float], *, sharp: bool = False) -> None:
+        self._height, self._width, channels = values.shape
+        self._filled = filled
+        self._factor = _SHARP_FACTOR if sharp else 1
+        self._groups = []
+        for first in range(0, channels, _MOST_CHANNELS):
+            group = np.ascontiguousarray(values[..., first : first + _MOST_CHANNELS])
+            if sharp:
+                group = cv2.resize(
+                    group, None, fx=self._factor, fy=self._factor, interpolation=cv2.INTER_CUBIC
+                )
+            self._groups.append(group)
+
+    def along(self, flow: Flow) -> Map:
+        height, width = self._height, self._width
+        scale = (width / flow.shape[1], height / flow.shape[0], 0, 0)
+        positions = _grid(height, width) + cv2.multiply(_resized(flow, height, width), scale)
+        least, most = _limits(height, width, self._filled)
+        positions = np.minimum(np.maximum(positions, least), most) * self._factor + self._factor // 2
+        moved = [np.atleast_3d(_sample(group, positions)) for group in self._groups]
+        return moved[0] if len(moved) == 1 else np.concatenate(moved, axis=2)
 
 
 def mix(first: Map, second: Map, share: NDArray[np.float32]) -> Map:

@@ -21,6 +21,7 @@ LOOK_AHEAD = 12  # frames that may wait for the next key frame
 _MATCH = 8.0  # grey levels of mismatch at which a moved map is trusted half as much
 _PAST = 0.6  # the most that the last frame's logits count
 _PAST_MATCH = 16.0  # as _MATCH, for those logits
+_COARSE_STRIDE = 16
 _SETTLING = 2  # frames that the Master still runs on after everything has stopped
 
 
@@ -32,6 +33,10 @@ class Answer(NamedTuple):
 class _Key(NamedTuple):
     thumbnail: Thumbnail
     context: list[Map]
+    movable: list[motion.Movable]
+
+    def moved(self, flow: Flow) -> list[Map]:
+        return [features.along(flow) for features in self.movable]
 
 
 @dataclass
@@ -101,7 +106,12 @@ class Tracker:
         self._age = 0
 
     def _look(self, frame: _Frame) -> _Key:
-        return _Key(frame.thumbnail, self._halves.look(self._image(frame)))
+        context = self._halves.look(self._image(frame))
+        movable = []
+        for features in context:
+            coarse = self.padded[0] >= _COARSE_STRIDE * len(features)
+            movable.append(motion.Movable(features, self._filled, sharp=coarse))
+        return _Key(frame.thumbnail, context, movable)
 
     def _answer_key(self, frame: _Frame, key: _Key) -> Answer:
         self._key, self._still_for = key, 0
@@ -111,7 +121,7 @@ class Tracker:
         assert frame.change is not None
         if self._has_settled(frame.change):
             return Answer(self._logits, key=False)
-        return Answer(self._segment(frame, self._moved(self._key, frame.change.to_key)), key=False)
+        return Answer(self._segment(frame, self._key.moved(frame.change.to_key)), key=False)
 
     def _answer_between(self, key: _Key, key_frame: _Frame) -> list[Answer]:
         flows: deque[Flow] = deque()  # from each waiting frame to `key`
@@ -131,9 +141,7 @@ class Tracker:
             behind = _trust(frame.change.key_mismatch, _MATCH) * (key_frame.age - frame.age)
             share = ahead / (ahead + behind)
             context = []
-            for old, new in zip(
-                self._moved(self._key, frame.change.to_key), self._moved(key, flow), strict=True
-            ):
+            for old, new in zip(self._key.moved(frame.change.to_key), key.moved(flow), strict=True):
                 context.append(motion.mix(old, new, share))
             answers.append(Answer(self._segment(frame, context), key=False))
         self._waiting.clear()
@@ -142,9 +150,6 @@ class Tracker:
     def _has_settled(self, change: Change) -> bool:
         self._still_for = self._still_for + 1 if change.still_for else 0
         return self._still_for > _SETTLING
-
-    def _moved(self, key: _Key, flow: Flow) -> list[Map]:
-        return [motion.move(features, flow, self._filled) for features in key.context]
 
     def _segment(self, frame: _Frame, context: list[Map], *, whole: bool = False) -> Map:
         """The Master's logits, steadied by the last frame's wherever motion explains the change."""
@@ -159,7 +164,7 @@ class Tracker:
             logits = self._logits.copy()
             part.seen(logits)[...] = self._halves.for_any_shape().segment(part.seen(image), seen)
         if change:
-            past = motion.move(self._logits, change.flow, self._filled)
+            past = motion.Movable(self._logits, self._filled).along(change.flow)
             logits = motion.mix(logits, past, _PAST * _trust(change.mismatch, _PAST_MATCH))
         if part:
             steadied, logits = logits, self._logits.copy()
