@@ -34,10 +34,12 @@ def placeholder(key: Key) -> str:
 
 def means(token: Token, key: Key, entry: ClassRow) -> bool:
     """Whether an option's value refers to this key."""
-    if isinstance(token, str) and (colour := parse_colour(token)):
-        grey = colour[0] if len(set(colour)) == 1 else None
-        shown = [c for c in (key, entry.colour) if isinstance(c, tuple)]
-        return near_colour(colour, shown) is not None or (not shown and grey is not None and key == grey)
+    colour = parse_colour(token) if isinstance(token, str) else None
+    if colour:
+        shown = [other for other in (key, entry.colour) if isinstance(other, tuple)]
+        if shown:
+            return near_colour(colour, shown) is not None
+        return colour == (key, key, key)
     if isinstance(token, str) and not token.removeprefix("-").isdecimal():
         return fold(token) in (fold(entry.name), fold(describe(key)))
     number = int(token)
@@ -46,9 +48,14 @@ def means(token: Token, key: Key, entry: ClassRow) -> bool:
 
 def near_colour(colour: Colour, candidates: Iterable[Colour]) -> Colour | None:
     """The candidate that is `colour` or slightly off. Dark greys are class ids, so they match exactly."""
-    gaps = {other: max(abs(a - b) for a, b in zip(colour, other, strict=True)) for other in candidates}
-    best = min(gaps, key=gaps.__getitem__, default=None)
-    return best if best and gaps[best] <= (0 if is_dark_grey(colour) else _NEAR) else None
+    gaps = {}
+    for other in candidates:
+        gaps[other] = max(abs(a - b) for a, b in zip(colour, other, strict=True))
+    if not gaps:
+        return None
+    best = min(gaps, key=gaps.__getitem__)
+    allowed = 0 if is_dark_grey(colour) else _NEAR
+    return best if gaps[best] <= allowed else None
 
 
 def is_dark_grey(key: Key) -> bool:
@@ -84,10 +91,12 @@ def renamed_by_id(given: ClassList, own: ClassList) -> ClassList:
     labels: dict[int | None, str] = {e.value: e.name for e in own.entries if e.value is not None}
     uses = Counter(fold(entry.name) for entry in given.entries)
     kept = {name for name in map(fold, labels.values()) if uses[name] == 1}
-    entries = (
-        e if e.drawn_as or fold(e.name) in kept else replace(e, drawn_as=labels.get(e.value))
-        for e in given.entries
-    )
+    entries = []
+    for entry in given.entries:
+        if entry.drawn_as or fold(entry.name) in kept:
+            entries.append(entry)
+        else:
+            entries.append(replace(entry, drawn_as=labels.get(entry.value)))
     return replace(given, entries=tuple(entries))
 
 
@@ -100,7 +109,9 @@ def _match_names(declared: ClassList) -> dict[Key, ClassRow]:
         name = fold(entry.name)
         if entry.value is None and not entry.ignore:  # an empty cell must not read as 0, the background
             taken = set(values.values())
-            free = 0 if is_background(name) and 0 not in taken else max(taken - {255}, default=0) + 1
+            free = max(taken - {255}, default=0) + 1
+            if is_background(name) and 0 not in taken:
+                free = 0
             entry = replace(entry, value=values.setdefault(name, free))
         matched[fold(entry.drawn_as or entry.name)] = entry
     return matched
@@ -195,16 +206,17 @@ def _by_position(
     """Values for a list of names alone: from 0, unless the masks show that it must be otherwise."""
     entries = [entry for entry in declared.entries if entry.name != "__ignore__"]
     found = sorted(key for key in total.pixels if isinstance(key, int))
-    kept = [
-        value
-        for value in found
-        if not ignored_beside_ids(value, found) and not any(means(t, value, ClassRow("")) for t in ignore)
-    ]
+    kept = []
+    for value in found:
+        is_ignored = any(means(token, value, ClassRow("")) for token in ignore)
+        if not is_ignored and not ignored_beside_ids(value, found):
+            kept.append(value)
     count = len(entries)
     if total.drawn or not kept:
         return declared.numbered().entries
     if kept[-1] < count and count > 1:
-        if not (is_background(first := entries[0].name) or is_void(first)):
+        first = entries[0].name
+        if not (is_background(first) or is_void(first)):
             findings.decide(
                 f"The first name in {declared.source}, {first}, is value 0 (or add a line above)."
             )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from msnet.classes import Colour, Key, describe
-from msnet.data.reading.scan import Facts
+from msnet.data.reading.scan import Census, Facts
 
 WHITES = frozenset([1, 254, 255, 65535])  # what tools save a binary mask's object as
 
@@ -46,40 +46,57 @@ class KeyCounts:
 
 def count_keys(facts: Iterable[Facts], by_colour: bool, *, colours: bool = False) -> KeyCounts:
     """Add up the masks. Greys count as values, unless `colours` is set or other masks have true colours."""
-    total, facts = KeyCounts(by_colour), list(facts)
-    colours = colours or any(
-        isinstance(key, tuple) and len(set(key)) > 1
-        for fact in facts
-        for census in fact.census
-        if census.kind == "colour" or (by_colour and census.kind == "palette")
-        for key in census.keys(by_colour)
-    )
-    total.by_colour = by_colour or colours
+    facts = list(facts)
+    colours = colours or any(_has_true_colours(fact, by_colour) for fact in facts)
+    total = KeyCounts(by_colour or colours)
     for fact in facts:
-        path, seen = fact.labels.path if fact.labels else fact.image, set()
+        path = fact.labels.path if fact.labels else fact.image
+        seen: set[Key] = set()
         for census in fact.census:
-            keys = census.keys(total.by_colour)
-            if census.kind != "drawn":
-                keys = [_as_colour(key) if colours else _as_value(key) for key in keys]
-            for key, pixels, solid in zip(keys, *census.table[1:].tolist(), strict=True):
-                if key in total.pixels or len(total.pixels) < 2**17:  # JPEG colours would have no end
-                    total.pixels[key] += pixels
-                    total.solid[key] += solid
-                    seen.add(key)
-            if census.kind == "palette" and not total.by_colour:
-                total.palette |= dict(zip(keys, census.keys(True), strict=True))  # type: ignore[arg-type]
-            if colours and (census.kind == "colour" or not all(map(_is_grey, keys))):
-                total.beside_colours.update(filter(_is_grey, keys))
-            total.nodata |= {census.nodata} - {None}  # type: ignore[arg-type]
-            total.lossy = total.lossy or (path if census.lossy else None)
-            total.crowded = total.crowded or (None if census.complete else path)
-            total.drawn |= census.kind == "drawn" and path != fact.image
+            seen.update(_add_census(total, census, path, colours))
+            if census.kind == "drawn" and path != fact.image:
+                total.drawn = True
         total.files.update(seen)
-        total.two_whites |= len(WHITES & seen) > 1
+        if len(WHITES & seen) > 1:
+            total.two_whites = True
         for key in seen:
             if total.files[key] <= 3:
                 total.examples.setdefault(key, []).append(path)
     return total
+
+
+def _has_true_colours(fact: Facts, by_colour: bool) -> bool:
+    for census in fact.census:
+        shows_colours = census.kind == "colour" or (by_colour and census.kind == "palette")
+        if shows_colours and any(
+            isinstance(key, tuple) and not _is_grey(key) for key in census.keys(by_colour)
+        ):
+            return True
+    return False
+
+
+def _add_census(total: KeyCounts, census: Census, path: Path, colours: bool) -> list[Key]:
+    """Add one piece of a mask to `total`. Gives the keys that were counted."""
+    keys = census.keys(total.by_colour)
+    if census.kind != "drawn":
+        keys = list(map(_as_colour if colours else _as_value, keys))
+    counted = []
+    for key, pixels, solid in zip(keys, *census.table[1:].tolist(), strict=True):
+        if key in total.pixels or len(total.pixels) < 2**17:  # JPEG colours would have no end
+            total.pixels[key] += pixels
+            total.solid[key] += solid
+            counted.append(key)
+    if census.kind == "palette" and not total.by_colour:
+        total.palette |= dict(zip(keys, census.keys(True), strict=True))  # type: ignore[arg-type]
+    if colours and (census.kind == "colour" or not all(map(_is_grey, keys))):
+        total.beside_colours.update(filter(_is_grey, keys))
+    if census.nodata is not None:
+        total.nodata.add(census.nodata)
+    if census.lossy and not total.lossy:
+        total.lossy = path
+    if not census.complete and not total.crowded:
+        total.crowded = path
+    return counted
 
 
 def _is_grey(key: Key) -> bool:
