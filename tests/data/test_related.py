@@ -7,8 +7,8 @@ import pytest
 from scipy import ndimage
 
 from msnet.data import hold_out
-from msnet.data.splitting.ground import named_overlaps, shared_ground
 from msnet.data.splitting.related import related_groups
+from msnet.data.splitting.shared_ground import named_overlaps, shared_ground
 from msnet.images import ImageInfo, Window
 from tests.data.builders import read, rows
 from tests.data.test_holdout import pair, splits

@@ -16,7 +16,7 @@ from msnet.settings import Settings
 from msnet.training.objective import Objective
 from msnet.training.optimisers import orthogonalise
 from msnet.training.plan.survey import Survey, choose_scaling, class_widths, survey
-from msnet.training.sampling.batches import Batch, Batches
+from msnet.training.sampling.batches import Batch, CropBatches
 from msnet.training.sampling.order import SampleOrder
 from msnet.training.sampling.placement import find_anchors
 from msnet.training.sampling.pool import PooledBatches
@@ -34,7 +34,7 @@ def batches_of(data, slots, config=None, scratch=None, **settings):
     views = Views(samples, config, recipe, reader, multiple=16, device=CPU)
     if recipe.pooled:
         return PooledBatches(views, model, list(slots), CPU, torch.float32, scratch)
-    return Batches(views, model, list(slots), CPU, torch.float32)
+    return CropBatches(views, model, list(slots), CPU, torch.float32)
 
 
 def test_strokes_have_no_width_but_a_line_in_a_labelled_patch_has():

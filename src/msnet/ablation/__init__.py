@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from msnet.ablation.comparison import as_csv, as_markdown
-from msnet.ablation.figures import write_plot, write_predictions
-from msnet.ablation.rows import plan_rows
-from msnet.ablation.trials import Trial, run_trial, segmenter_of
+from msnet.ablation.study_figures import write_plot, write_predictions
+from msnet.ablation.study_plan import plan_rows
+from msnet.ablation.trials import TrainedRow, run_trial, segmenter_of
 from msnet.errors import SettingsError
 from msnet.files import OutputFolder
 from msnet.progress import note
@@ -46,7 +46,7 @@ def ablate(
         raise SettingsError(f"In {config}, start each named run with a line like [runs.my-idea].")
     rows = plan_rows(overlay(common, options), models, named, controls=controls)
 
-    trials: dict[str, list[Trial]] = {row.name: [] for row in rows}
+    trials: dict[str, list[TrainedRow]] = {row.name: [] for row in rows}
     for seed in range(seeds):  # whole seeds first, so that a study that is cut short has a table
         for row in rows:
             note(f"\n{row.name}, seed {seed}")

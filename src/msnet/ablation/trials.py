@@ -12,7 +12,7 @@ from typing import Any
 from torch import Tensor
 
 from msnet import store
-from msnet.ablation.rows import Row
+from msnet.ablation.study_plan import Row
 from msnet.errors import SettingsError
 from msnet.evaluation import Selection, evaluate_samples, select_samples
 from msnet.files import write_text
@@ -35,7 +35,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrainedRow:
     result: Result
     run: Path
     selection: Selection
@@ -64,7 +64,9 @@ def segmenter_of(row: Row, run: Path) -> Segmenter:
     )
 
 
-def run_trial(data: Path, out: Path, row: Row, seed: int, split: str | None, timed_by: Trial | None) -> Trial:
+def run_trial(
+    data: Path, out: Path, row: Row, seed: int, split: str | None, timed_by: TrainedRow | None
+) -> TrainedRow:
     """Train unless that is done, and score unless that is done. Other settings get another folder."""
     options: dict[str, Any] = row.options | {"seed": seed}
     if timed_by:
@@ -98,7 +100,7 @@ def run_trial(data: Path, out: Path, row: Row, seed: int, split: str | None, tim
             config.settings["steps_taken"],
         )
         write_text(kept, json.dumps(dataclasses.asdict(result)))
-    return Trial(Result(**json.loads(kept.read_bytes())), run, selection)
+    return TrainedRow(Result(**json.loads(kept.read_bytes())), run, selection)
 
 
 def _code_of(design: type[BackwardLink]) -> list[str]:

@@ -7,6 +7,6 @@ and colour) is applied on a permutohedral lattice, the smoothness kernel (positi
 """
 
 from msnet.crf.api import refine
-from msnet.crf.settings import NO_CHANGE, CRFSettings
+from msnet.crf.parameters import NO_CHANGE, CRFSettings
 
 __all__ = ["NO_CHANGE", "CRFSettings", "refine"]

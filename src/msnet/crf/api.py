@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from msnet.crf.settings import CRFSettings
+from msnet.crf.parameters import CRFSettings
 from msnet.errors import DataError, SettingsError
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from msnet.crf import geometry
 from msnet.crf.geometry import CORNERS
 from msnet.crf.lattice import Floats, Indices, Lattice
-from msnet.crf.settings import CRFSettings
+from msnet.crf.parameters import CRFSettings
 from msnet.crf.simd import (
     LANES,
     add,

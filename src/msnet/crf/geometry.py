@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from msnet.crf.settings import CRFSettings
+from msnet.crf.parameters import CRFSettings
 
 FEATURES = 5  # x, y, red, green, blue
 CORNERS = FEATURES + 1

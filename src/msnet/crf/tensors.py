@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from msnet.crf import geometry
-from msnet.crf.settings import CRFSettings
+from msnet.crf.parameters import CRFSettings
 
 
 class _Lattice:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from msnet.classes import IGNORE, ClassTable, Reading
 from msnet.data.checks.leaks import separate_copies, separate_ground
-from msnet.data.checks.pairs import check_pairs
+from msnet.data.checks.pair_checks import check_pairs
 from msnet.data.checks.samples import check_samples
-from msnet.data.classes.class_files import ClassList, ClassRow, read_class_file
+from msnet.data.classes.class_files import ClassList, ListedClass, read_class_file
 from msnet.data.classes.settle import new_table, reading_by_table
 from msnet.data.discovery.names import split_named
 from msnet.data.discovery.tree import Pair
@@ -18,8 +18,8 @@ from msnet.data.labels import MaskFile, rows_of
 from msnet.data.layout import find_layout
 from msnet.data.options import DataOptions
 from msnet.data.problems import Problem, format_problems, format_unused
+from msnet.data.reading.all_pairs import PairScan
 from msnet.data.reading.fitting import ShownGreys
-from msnet.data.reading.pairs import PairScan
 from msnet.data.reading.processes import Processes
 from msnet.data.reading.scan import Facts
 from msnet.data.sample import Sample, block_of
@@ -42,7 +42,7 @@ class Dataset:
     problems: list[Problem]
     # Pairs found in each split, with those that were not read, are unusable, or were left out as copies.
     found: dict[str, int] = field(default_factory=dict)
-    lines: tuple[ClassRow, ...] = ()  # a class list that gives `classes`
+    lines: tuple[ListedClass, ...] = ()  # a class list that gives `classes`
     unused: dict[str, list[str]] = field(default_factory=dict)  # files, list lines and shapes, by reason
 
     def split(self, name: str) -> tuple[Sample, ...]:
@@ -111,7 +111,7 @@ def inspect_dataset(
     dataset = Dataset(root, layout.name, _NO_CLASSES, {}, findings.decisions, findings.problems, found)
     dataset = replace(dataset, unused=findings.unused)
     table, reading = classes or _NO_CLASSES, None
-    lines: tuple[ClassRow, ...] = ()
+    lines: tuple[ListedClass, ...] = ()
     try:
         if facts and classes:
             reading = reading_by_table(classes, facts, given or layout.classes, options, findings)

@@ -25,7 +25,7 @@ from msnet.training.graphed_learner import GraphedLearner
 from msnet.training.learner import Learner
 from msnet.training.objective import Loss, Objective
 from msnet.training.plan.recipe import Recipe
-from msnet.training.sampling.batches import Batches
+from msnet.training.sampling.batches import CropBatches
 from msnet.training.sampling.pool import PooledBatches
 from msnet.training.sampling.sample_reader import SampleReader
 from msnet.training.sampling.views import Transform, Views
@@ -169,12 +169,12 @@ class Trainer:
             transform=self._hooks.transform,
         )
 
-    def _batches(self, views: Views) -> Batches:
+    def _batches(self, views: Views) -> CropBatches:
         if self.recipe.pooled:
             return PooledBatches(
                 views, self.model, self.learner.slots, self.device, self.dtype, self._scratch
             )
-        return Batches(views, self.model, self.learner.slots, self.device, self.dtype)
+        return CropBatches(views, self.model, self.learner.slots, self.device, self.dtype)
 
     def _read_losses(self) -> float:
         """Fetch the waiting losses from the device, and give the last."""

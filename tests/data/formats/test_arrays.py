@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from msnet.data.formats.arrays import ArrayFile
+from msnet.data.formats.array_masks import ArrayFile
 from msnet.errors import DataError
 from msnet.images import Window
 from tests.data.builders import SIZE, rows
@@ -63,7 +63,7 @@ def test_objects_guesses_and_huge_arrays_are_refused(tmp_path):
 
 
 def test_a_compressed_struct_is_measured_before_it_is_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr("msnet.data.formats.arrays._MOST_BYTES", 100_000)
+    monkeypatch.setattr("msnet.data.formats.array_masks._MOST_BYTES", 100_000)
     savemat(tmp_path / "small.mat", {"gt": {"mask": IDS}}, do_compression=True)
     savemat(tmp_path / "large.mat", {"gt": {"mask": IDS, "more": np.zeros(200_000)}}, do_compression=True)
     assert np.array_equal(read(tmp_path / "small.mat"), IDS)

@@ -6,7 +6,7 @@ import shapely
 from shapely.geometry import mapping
 
 from msnet.data import read_labels
-from msnet.data.formats.vector.source import VectorLabels
+from msnet.data.formats.vector.vector_source import VectorLabels
 from msnet.images import Window
 from tests.data.builders import look, photo, save
 

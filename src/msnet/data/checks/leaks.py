@@ -8,7 +8,7 @@ from msnet.data.options import DataOptions
 from msnet.data.problems import TWO_SPLITS, Findings
 from msnet.data.reading.scan import Facts
 from msnet.data.splitting.duplicates import SAME, groups_of, look_alikes, same_pixels
-from msnet.data.splitting.ground import named_overlaps, shared_ground
+from msnet.data.splitting.shared_ground import named_overlaps, shared_ground
 
 _MOST_COPIES = 8
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from msnet.classes import Colour, Key, describe, fold, parse_colour
-from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.class_files import ClassList, ListedClass
 from msnet.data.classes.encoding import KeyCounts
 from msnet.data.labels import BACKGROUND
 from msnet.data.problems import Findings, listing
@@ -32,7 +32,7 @@ def placeholder(key: Key) -> str:
     return f"class {key}" if isinstance(key, int) else describe(key)
 
 
-def means(token: Token, key: Key, entry: ClassRow) -> bool:
+def means(token: Token, key: Key, entry: ListedClass) -> bool:
     """Whether an option's value refers to this key."""
     colour = parse_colour(token) if isinstance(token, str) else None
     if colour:
@@ -77,7 +77,7 @@ def ignored_beside_ids(key: Key, keys: Collection[Key]) -> bool:
 
 def match(
     declared: ClassList, total: KeyCounts, ignore: Sequence[Token], findings: Findings
-) -> tuple[dict[Key, ClassRow], bool]:
+) -> tuple[dict[Key, ListedClass], bool]:
     """Each key's line, for keys that no label uses too; and whether the list fits, so that it is binding."""
     if any(isinstance(key, str) and key != BACKGROUND for key in total.pixels):
         return _match_names(declared), True
@@ -100,11 +100,11 @@ def renamed_by_id(given: ClassList, own: ClassList) -> ClassList:
     return replace(given, entries=tuple(entries))
 
 
-def _match_names(declared: ClassList) -> dict[Key, ClassRow]:
+def _match_names(declared: ClassList) -> dict[Key, ListedClass]:
     has_background = any(is_background(entry.name) for entry in declared.entries)
     entries = declared.numbered(0 if has_background else 1).entries
     values = {fold(entry.name): entry.value for entry in entries if entry.value is not None}
-    matched: dict[Key, ClassRow] = {}
+    matched: dict[Key, ListedClass] = {}
     for entry in entries:
         name = fold(entry.name)
         if entry.value is None and not entry.ignore:  # an empty cell must not read as 0, the background
@@ -119,12 +119,12 @@ def _match_names(declared: ClassList) -> dict[Key, ClassRow]:
 
 def _match_colours(
     declared: ClassList, total: KeyCounts, findings: Findings
-) -> tuple[dict[Key, ClassRow], bool]:
+) -> tuple[dict[Key, ListedClass], bool]:
     by_colour = {entry.colour: entry for entry in declared.entries if entry.colour}
     by_grey = {(e.value,) * 3: e for e in declared.entries if e.value is not None and e.colour}
     found = sorted(key for key in total.pixels if isinstance(key, tuple))
     nearby = {key: near_colour(key, by_colour) for key in found}
-    matched: dict[Key, ClassRow] = {key: by_colour[near] for key, near in nearby.items() if near}
+    matched: dict[Key, ListedClass] = {key: by_colour[near] for key, near in nearby.items() if near}
     matched |= {key: by_grey[key] for key in found if is_dark_grey(key) and key in by_grey}
     telling = [key for key in found if key != (0, 0, 0)]  # black is in every list
     if 2 * sum(key in matched for key in telling) < len(telling):
@@ -140,7 +140,7 @@ def _match_colours(
         return matched, False
     if off := [key for key, near in nearby.items() if near and near != key]:
         findings.decide(f"{listing(off)} are slightly off in {declared.source}, and take the nearest line.")
-    ordered: dict[Key, ClassRow] = {}
+    ordered: dict[Key, ListedClass] = {}
     for entry in declared.entries:
         ordered |= {key: entry for key in matched if matched[key] is entry}
         if entry.colour or entry.drawn_as == describe(None):
@@ -150,14 +150,14 @@ def _match_colours(
 
 def _match_values(
     declared: ClassList, total: KeyCounts, ignore: Sequence[Token], findings: Findings
-) -> dict[Key, ClassRow]:
+) -> dict[Key, ListedClass]:
     found = sorted(key for key in total.pixels if isinstance(key, int))
     entries, source = declared.entries, declared.source
     if all(entry.value is None for entry in entries):
         entries = _by_shown_colour(entries, found, total) or _by_position(declared, total, ignore, findings)
     else:
         _require_values(declared, findings)
-    matched: dict[Key, ClassRow] = {e.value: e for e in entries if e.value is not None}
+    matched: dict[Key, ListedClass] = {e.value: e for e in entries if e.value is not None}
     found = [value for value in found if not value or value in matched or value not in ignore]
     white = max(found, default=0)
     only_name = entries[0].name if set(matched) == {0} else None
@@ -166,7 +166,7 @@ def _match_values(
         white = 1 if 1 in found else white
         only_name = placeholder(white) if only_name == placeholder(0) else str(only_name)
         findings.decide(f"{source} has one name, so 0 is the background and {white} is {only_name}.")
-        return {0: ClassRow("background", 0), white: replace(entries[0], name=only_name, value=white)}
+        return {0: ListedClass("background", 0), white: replace(entries[0], name=only_name, value=white)}
     if white in (255, 65535) and set(found) <= {0, white} and set(matched) in ({0, 1}, {1}):
         matched[white] = replace(matched.pop(1), value=white)
         findings.decide(f"The masks hold {white} where {source} says 1: {white} is {matched[white].name}.")
@@ -185,11 +185,11 @@ def _require_values(declared: ClassList, findings: Findings) -> None:
 
 
 def _by_shown_colour(
-    entries: Sequence[ClassRow], found: Sequence[int], total: KeyCounts
-) -> tuple[ClassRow, ...]:
+    entries: Sequence[ListedClass], found: Sequence[int], total: KeyCounts
+) -> tuple[ListedClass, ...]:
     """Values for a list of colours, where the masks' palette or greys show those colours."""
     by_colour = {entry.colour: entry for entry in entries if entry.colour}
-    values: dict[ClassRow, int] = {}
+    values: dict[ListedClass, int] = {}
     for value in found:
         if near := near_colour(total.palette.get(value, (value, value, value)), by_colour):
             values.setdefault(by_colour[near], value)
@@ -202,13 +202,13 @@ def _by_shown_colour(
 
 def _by_position(
     declared: ClassList, total: KeyCounts, ignore: Sequence[Token], findings: Findings
-) -> tuple[ClassRow, ...]:
+) -> tuple[ListedClass, ...]:
     """Values for a list of names alone: from 0, unless the masks show that it must be otherwise."""
     entries = [entry for entry in declared.entries if entry.name != "__ignore__"]
     found = sorted(key for key in total.pixels if isinstance(key, int))
     kept = []
     for value in found:
-        is_ignored = any(means(token, value, ClassRow("")) for token in ignore)
+        is_ignored = any(means(token, value, ListedClass("")) for token in ignore)
         if not is_ignored and not ignored_beside_ids(value, found):
             kept.append(value)
     count = len(entries)

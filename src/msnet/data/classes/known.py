@@ -15,7 +15,7 @@ from msnet.data.classes.assignment import (
     near_colour,
     placeholder,
 )
-from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.class_files import ClassList, ListedClass
 from msnet.data.classes.encoding import WHITES, KeyCounts, palettes_mean_colours, where_found
 from msnet.data.classes.soft_edges import BLUR
 from msnet.data.labels import BACKGROUND, rows_of
@@ -54,7 +54,7 @@ def reading_for(
 ) -> Reading:
     """This folder's keys as rows of `classes`. A name in its class list counts for more than an id."""
     stored = replace(classes.reading, by_colour=classes.reading.by_colour and total.by_colour)
-    lines: dict[Key, ClassRow] = {}
+    lines: dict[Key, ListedClass] = {}
     if declared and not _is_the_models_list(declared, classes, total):
         lines, _ = match(declared, total, options.ignore, Findings())
     # What the run remembers is in its table already, in the terms of the folder that it trained on.
@@ -87,7 +87,7 @@ def reading_for(
 
 
 def _row_by_name(
-    key: Key, entry: ClassRow, row: int | None, classes: ClassTable, stored: Reading, options: DataOptions
+    key: Key, entry: ListedClass, row: int | None, classes: ClassTable, stored: Reading, options: DataOptions
 ) -> tuple[int | None, bool]:
     """The row of a key that the folder's list names, and whether the name overrules `row`, the key's own."""
     named = stored.row(entry.name)
@@ -106,12 +106,12 @@ def _row_by_name(
 
 
 def _tokens_for(
-    key: Key, entry: ClassRow | None, row: int | None, classes: ClassTable, tokens: Sequence[Token]
+    key: Key, entry: ListedClass | None, row: int | None, classes: ClassTable, tokens: Sequence[Token]
 ) -> set[Token]:
     """The tokens that mean this key, as the folder or the model calls it."""
-    descriptions = [entry or ClassRow("")]
+    descriptions = [entry or ListedClass("")]
     if row is not None and row != IGNORE:
-        descriptions.append(ClassRow(classes.names[row], colour=classes.palette[row]))
+        descriptions.append(ListedClass(classes.names[row], colour=classes.palette[row]))
     found: set[Token] = set()
     for description in descriptions:
         found.update(token for token in tokens if means(token, key, description))
@@ -119,7 +119,7 @@ def _tokens_for(
 
 
 def _report_unknown(
-    key: Key, entry: ClassRow | None, classes: ClassTable, total: KeyCounts, findings: Findings
+    key: Key, entry: ListedClass | None, classes: ClassTable, total: KeyCounts, findings: Findings
 ) -> None:
     found = where_found(total, key)
     if entry and not isinstance(key, str):
@@ -136,7 +136,7 @@ def _require_known(token: Token, classes: ClassTable, findings: Findings) -> Non
     is_name = isinstance(token, str) and not token.removeprefix("-").isdecimal()
     if classes.reading.by_colour and token != 255:  # colour classes have no values of their own
         is_name = True
-    if is_name and not any(means(token, key, ClassRow("")) for key in classes.reading.rows):
+    if is_name and not any(means(token, key, ListedClass("")) for key in classes.reading.rows):
         message = f"--ignore {token} is no class of this data or of the model ({listing(classes.names)})."
         findings.fail("unknown option value", Path(), message)
 
@@ -156,7 +156,9 @@ def _settle_white(
 
 
 def _is_remembered(token: Token, classes: ClassTable) -> bool:
-    return any(means(token, key, ClassRow("")) for key, row in classes.reading.rows.items() if row == IGNORE)
+    return any(
+        means(token, key, ListedClass("")) for key, row in classes.reading.rows.items() if row == IGNORE
+    )
 
 
 def _may_be(name: str, key: Key, models_name: str) -> bool:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from msnet.classes import MAX_CLASSES, ClassTable, Key, Reading
-from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.building import build_table
+from msnet.data.classes.class_files import ClassList, ListedClass
 from msnet.data.classes.encoding import count_keys, palettes_mean_colours
 from msnet.data.classes.instances import require_classes_not_instances
 from msnet.data.classes.known import reading_for, reads_colours
 from msnet.data.classes.soft_edges import sharpen
 from msnet.data.classes.strays import settle_strays
-from msnet.data.classes.table import build_table
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings
 from msnet.data.reading.scan import Facts
@@ -22,7 +22,7 @@ def new_table(
     own: ClassList | None,
     options: DataOptions,
     findings: Findings,
-) -> tuple[ClassTable, tuple[ClassRow, ...]]:
+) -> tuple[ClassTable, tuple[ListedClass, ...]]:
     """The table, and a class list that gives it. `given` is the user's list, and `own` the folder's."""
     facts = [fact for group in splits.values() for fact in group]
     declared = given or own

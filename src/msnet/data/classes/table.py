@@ -26,7 +26,7 @@ from msnet.data.classes.assignment import (
     placeholder,
     renamed_by_id,
 )
-from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.class_files import ClassList, ListedClass
 from msnet.data.classes.encoding import WHITES, KeyCounts, where_found
 from msnet.data.labels import BACKGROUND
 from msnet.data.options import DataOptions
@@ -43,7 +43,7 @@ def build_table(
     own: ClassList | None,
     options: DataOptions,
     findings: Findings,
-) -> tuple[ClassTable, tuple[ClassRow, ...]]:
+) -> tuple[ClassTable, tuple[ListedClass, ...]]:
     """The table, and a class list that gives the same one again.
 
     `pixels` counts keys outside the test split. `own` is the folder's list, where the user gave another.
@@ -78,7 +78,7 @@ def build_table(
     return table, tuple(_as_list(lines, table))
 
 
-def _as_list(lines: dict[Key, ClassRow], table: ClassTable) -> Iterator[ClassRow]:
+def _as_list(lines: dict[Key, ListedClass], table: ClassTable) -> Iterator[ListedClass]:
     in_colour = any(isinstance(key, tuple) for key in lines)
     shared = {id(entry) for key, entry in lines.items() if key not in _NOTHING}
     for key, entry in sorted(lines.items(), key=lambda line: 0 if in_colour else line[1].value or 0):
@@ -99,17 +99,17 @@ def _as_list(lines: dict[Key, ClassRow], table: ClassTable) -> Iterator[ClassRow
             label = entry.drawn_as or entry.name
         elif key is None:
             label = describe(None)
-        yield ClassRow(entry.name, None if in_colour else entry.value, colour, ignore, label)
+        yield ListedClass(entry.name, None if in_colour else entry.value, colour, ignore, label)
 
 
-def _unlisted(total: KeyCounts, lines: dict[Key, ClassRow], findings: Findings) -> dict[Key, ClassRow]:
+def _unlisted(total: KeyCounts, lines: dict[Key, ListedClass], findings: Findings) -> dict[Key, ListedClass]:
     """A line for each key that has none."""
-    found: dict[Key, ClassRow] = {}
+    found: dict[Key, ListedClass] = {}
     free = max((e.value for e in lines.values() if e.value and e.value != 255), default=0) + 1
     for key in sorted((k for k in total.pixels if k not in _NOTHING), key=lambda k: (str(type(k)), k)):
         if not isinstance(key, str):
             if key not in lines:
-                found[key] = ClassRow(placeholder(key), key if isinstance(key, int) else None)
+                found[key] = ListedClass(placeholder(key), key if isinstance(key, int) else None)
         elif fold(key) not in lines and fold(key) not in found:
             if key == "__ignore__":
                 value = 255
@@ -117,15 +117,15 @@ def _unlisted(total: KeyCounts, lines: dict[Key, ClassRow], findings: Findings) 
                 value = 0
             else:
                 value, free = free, free + 1
-            found[fold(key)] = ClassRow(key, value)
+            found[fold(key)] = ListedClass(key, value)
     if total.whites_are_one_class:
         found |= _other_whites(total, lines, found, findings)
     return found
 
 
 def _other_whites(
-    total: KeyCounts, listed: dict[Key, ClassRow], unlisted: dict[Key, ClassRow], findings: Findings
-) -> dict[Key, ClassRow]:
+    total: KeyCounts, listed: dict[Key, ListedClass], unlisted: dict[Key, ListedClass], findings: Findings
+) -> dict[Key, ListedClass]:
     """Lines that make one class of the values that binary masks were saved with."""
     whites = sorted(key for key in total.levels if isinstance(key, int) and key)
     named = [key for key in whites if key in listed]
@@ -142,7 +142,7 @@ def _other_whites(
 
 
 def _ignored(
-    lines: dict[Key, ClassRow],
+    lines: dict[Key, ListedClass],
     listed: set[Key],
     total: KeyCounts,
     pixels: Counter[Key],
@@ -157,7 +157,7 @@ def _ignored(
             if isinstance(token, int) and (token == 255 or not any(isinstance(k, tuple) for k in lines)):
                 findings.decide(f"{flag} {token}: no mask holds that value.")
                 if flag == "--ignore" and all(isinstance(key, int) for key in lines):
-                    lines[token] = ClassRow("ignore", token)
+                    lines[token] = ListedClass("ignore", token)
             else:
                 names = listing((entry.name for entry in lines.values()), 20)
                 message = f"{flag} {token} is no class of this data. Give one of: {names}."
@@ -198,7 +198,7 @@ def _ignored(
     return ignored
 
 
-def _shares_its_name(entry: ClassRow, lines: dict[Key, ClassRow]) -> bool:
+def _shares_its_name(entry: ListedClass, lines: dict[Key, ListedClass]) -> bool:
     return any(other is not entry and other.name == entry.name for other in lines.values())
 
 
@@ -207,7 +207,7 @@ def _same(found: Key, key: Key) -> bool:
 
 
 def _judge_unlisted(
-    key: Key, lines: dict[Key, ClassRow], total: KeyCounts, declared: ClassList | None, findings: Findings
+    key: Key, lines: dict[Key, ListedClass], total: KeyCounts, declared: ClassList | None, findings: Findings
 ) -> None:
     """A key outside a class list that fits: the background, if it is 0 or black, or else a mistake."""
     source = declared and declared.source
@@ -235,7 +235,7 @@ def _typed(key: Key) -> str:
 
 
 def _add_background(
-    lines: dict[Key, ClassRow],
+    lines: dict[Key, ListedClass],
     ignored: set[Key],
     total: KeyCounts,
     pixels: Counter[Key],
@@ -247,7 +247,7 @@ def _add_background(
     what = "Pixels outside every shape" if total.drawn else "Transparent pixels"
     specks = not total.drawn and pixels[None] < 0.01 * pixels.total()
     if undrawn and (options.undrawn == "ignore" or (specks and not options.undrawn and None not in lines)):
-        lines[None] = ClassRow("ignore")
+        lines[None] = ListedClass("ignore")
         ignored.add(None)
         findings.decide(f"{what} are ignored (or --undrawn background).")
         undrawn = False
@@ -267,7 +267,7 @@ def _add_background(
         entry, gone = lines[named[0]], named[0] in ignored
     else:
         values = {entry.value for entry in lines.values() if entry.value is not None}
-        entry, gone = ClassRow("background", max(values - {255}) + 1 if 0 in values else 0), False
+        entry, gone = ListedClass("background", max(values - {255}) + 1 if 0 in values else 0), False
     for key in wanted:
         lines.setdefault(key, entry)
         ignored.update([key] if gone else [])
@@ -277,7 +277,11 @@ def _add_background(
 
 
 def _assemble(
-    lines: dict[Key, ClassRow], ignored: set[Key], total: KeyCounts, options: DataOptions, findings: Findings
+    lines: dict[Key, ListedClass],
+    ignored: set[Key],
+    total: KeyCounts,
+    options: DataOptions,
+    findings: Findings,
 ) -> ClassTable:
     in_colour = any(isinstance(key, tuple) for key in lines)
     kept = [(key, entry) for key, entry in lines.items() if key not in ignored]
@@ -317,7 +321,7 @@ def _assemble(
     return ClassTable(names, values, _palette(own, names, in_colour), reading, list(dict.fromkeys(shown)))
 
 
-def _shown(key: Key, entry: ClassRow, in_colour: bool) -> int | str:
+def _shown(key: Key, entry: ListedClass, in_colour: bool) -> int | str:
     return describe(key) if in_colour or entry.value is None else entry.value
 
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from msnet.classes import Key, fold
-from msnet.data.classes.class_files import ClassList, ClassRow, read_class_file
+from msnet.data.classes.class_files import ClassList, ListedClass, read_class_file
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Tree, with_suffix
 from msnet.data.problems import Findings
 from msnet.errors import DataError
@@ -82,7 +82,7 @@ def _require_same_names(first: ClassList, second: ClassList, findings: Findings)
 def _joined(lists: list[ClassList], findings: Findings) -> ClassList:
     if all(other.entries == lists[0].entries for other in lists):
         return lists[0]
-    entries: dict[Key, ClassRow] = {}
+    entries: dict[Key, ListedClass] = {}
     for other in lists:
         for entry in other.numbered().entries:
             key = entry.colour or entry.value

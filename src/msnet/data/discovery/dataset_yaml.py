@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from msnet.classes import MAX_CLASSES
-from msnet.data.classes.class_files import ClassList, ClassRow, checked, entries_in
+from msnet.data.classes.class_files import ClassList, ListedClass, checked, entries_in
 from msnet.data.discovery.lists.list_files import SplitList, read_list
 from msnet.data.discovery.names import meaning
 from msnet.data.discovery.split_lists import assign_splits, index_of, listed_images
@@ -48,7 +48,7 @@ class Config:
     def apply(self, layout: Layout) -> None:
         layout.findings.use(self.path)
         if self.count and not layout.classes:
-            entries = tuple(ClassRow(f"class {value}", value) for value in range(self.count))
+            entries = tuple(ListedClass(f"class {value}", value) for value in range(self.count))
             layout.classes = ClassList(str(self.path), entries)
         if self.skip_unlabelled:
             layout.unlabelled_are = "skip"
@@ -129,7 +129,7 @@ def _mapped(classes: ClassList, mapping: Mapping[str, str] | None) -> ClassList:
         return classes
     by_id = {str(entry.value): entry for entry in classes.entries}
     entries = [
-        ClassRow("ignore", int(value), ignore=True)
+        ListedClass("ignore", int(value), ignore=True)
         if to in ("ignore_label", "255")
         else replace(by_id[to], value=int(value))
         for value, to in mapping.items()

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from msnet.data.discovery.matching import Matches, plain_stem
+from msnet.data.discovery.image_lookup import Matches, plain_stem
 from msnet.data.discovery.names import ASIDE, stem_meaning, words
 from msnet.data.discovery.tree import Layout, Pair, Tree, by_folder
 from msnet.data.labels import LabelSource

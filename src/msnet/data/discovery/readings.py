@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.classes import Key, Reading
-from msnet.data.discovery.matching import plain_stem
+from msnet.data.discovery.image_lookup import plain_stem
 from msnet.data.discovery.names import words
 from msnet.data.discovery.tree import Layout, Pair, Tree
 from msnet.data.labels import Raw, edges_of, keys_of, read_own_size, runs

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from msnet.data.discovery.lists.choosing import choose_lists
+from msnet.data.discovery.lists.agreement import choose_lists
 from msnet.data.discovery.lists.index import Index, without_zeros
 from msnet.data.discovery.lists.list_files import SplitList, has_number_or_suffix, is_heading
 from msnet.data.discovery.names import meaning

@@ -1,6 +1,6 @@
 """ADE20K's scene parsing benchmark: ordinary folders, with ids 1 to 150 and 0 for "ignore"."""
 
-from msnet.data.classes.class_files import ClassList, ClassRow, read_class_file
+from msnet.data.classes.class_files import ClassList, ListedClass, read_class_file
 from msnet.data.discovery.tree import Layout, Tree
 from msnet.data.formats import folders
 
@@ -16,9 +16,11 @@ def find(tree: Tree) -> Layout | None:
     if not own_table and not all(pair.image.name.upper().startswith("ADE_") for pair in layout.pairs):
         return None  # some other data that lies near it
     entries = (
-        read_class_file(tables[0]).entries if tables else [ClassRow(f"class {n}", n) for n in range(1, 151)]
+        read_class_file(tables[0]).entries
+        if tables
+        else [ListedClass(f"class {n}", n) for n in range(1, 151)]
     )
     layout.findings.use(*tables[:1])
     layout.name = "ADE20K"
-    layout.classes = ClassList("ADE20K's classes", (ClassRow("other", 0, ignore=True), *entries))
+    layout.classes = ClassList("ADE20K's classes", (ListedClass("other", 0, ignore=True), *entries))
     return layout

@@ -3,7 +3,7 @@
 import re
 
 from msnet.classes import parse_colour
-from msnet.data.classes.class_files import ClassList, ClassRow, read_class_file
+from msnet.data.classes.class_files import ClassList, ListedClass, read_class_file
 from msnet.data.discovery.pairing import add_unlabelled, pair_up
 from msnet.data.discovery.tree import Layout, Tree
 from msnet.data.labels import MaskFile
@@ -30,10 +30,12 @@ _EVALUATED = {
     33: ("bicycle", "#770b20"),
 }
 _RAW_IDS = (
-    *(ClassRow(name, value, parse_colour(colour)) for value, (name, colour) in _EVALUATED.items()),
-    *(ClassRow(f"class {value}", value, ignore=True) for value in range(34) if value not in _EVALUATED),
+    *(ListedClass(name, value, parse_colour(colour)) for value, (name, colour) in _EVALUATED.items()),
+    *(ListedClass(f"class {value}", value, ignore=True) for value in range(34) if value not in _EVALUATED),
 )
-_TRAIN_IDS = tuple(ClassRow(name, row, parse_colour(c)) for row, (name, c) in enumerate(_EVALUATED.values()))
+_TRAIN_IDS = tuple(
+    ListedClass(name, row, parse_colour(c)) for row, (name, c) in enumerate(_EVALUATED.values())
+)
 _MASKS = {"_gtfine_labelids": _RAW_IDS, "_gtfine_labeltrainids": _TRAIN_IDS, "_gtcoarse_labelids": _RAW_IDS}
 # The official test cities. Their masks hold placeholders, as the true labels are withheld.
 _WITHHELD = re.compile(r"(berlin|bielefeld|bonn|leverkusen|mainz|munich)_\d{6}_\d{6}_")

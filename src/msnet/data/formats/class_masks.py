@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from msnet.classes import Key
 from msnet.data.classes.encoding import WHITES
-from msnet.data.discovery.matching import Matches, plain_stem
+from msnet.data.discovery.image_lookup import Matches, plain_stem
 from msnet.data.discovery.names import meaning, words
 from msnet.data.discovery.tree import Tree, spread
-from msnet.data.formats.arrays import ARRAY_SUFFIXES, ArrayFile
+from msnet.data.formats.array_masks import ARRAY_SUFFIXES, ArrayFile
 from msnet.data.formats.mask_names import Colours, mean_colours, objects_differ, say_classes, say_sources
 from msnet.data.labels import TRANSPARENT, LabelSource, MaskFile, Raw, Size, keys_of, read_own_size, runs
 from msnet.data.problems import Findings, listing

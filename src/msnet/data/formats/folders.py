@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from msnet.data.classes.soft_edges import BLUR
-from msnet.data.discovery.matching import Matcher, Matches, bare_stem, plain_stem
+from msnet.data.discovery.image_lookup import Matcher, Matches, bare_stem, plain_stem
 from msnet.data.discovery.names import ASIDE, stem_meaning, words
 from msnet.data.discovery.pairing import add_unlabelled, labels_by_image, pair_of, refuse_several
 from msnet.data.discovery.readings import choose_reading
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, by_folder, spread, with_suffix
 from msnet.data.formats import voc
-from msnet.data.formats.arrays import ARRAY_SUFFIXES
+from msnet.data.formats.array_masks import ARRAY_SUFFIXES
 from msnet.data.formats.class_masks import JOIN_HINT, join_masks, mask_source
 from msnet.data.labels import read_own_size, runs
 from msnet.data.problems import Findings

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from msnet.data.classes.class_files import ClassList, ClassRow, clean_name
+from msnet.data.classes.class_files import ClassList, ListedClass, clean_name
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, with_suffix
 from msnet.data.formats.tools.exports import reporting
 from msnet.data.labels import MaskFile
@@ -46,7 +46,7 @@ def _pictures(tree: Tree, home: Path, name: str) -> list[Path]:
     return []
 
 
-def _classes(about: Mapping[str, Any]) -> tuple[ClassRow, ...]:
+def _classes(about: Mapping[str, Any]) -> tuple[ListedClass, ...]:
     """Version 1 maps values to names. Version 2 maps names to values, or to a region of several values."""
     labels = about["labels"]
     if not any(isinstance(value, int | float | list) or value.isdecimal() for value in labels.values()):
@@ -58,7 +58,7 @@ def _classes(about: Mapping[str, Any]) -> tuple[ClassRow, ...]:
             names.setdefault(int(value), clean_name(name))
     rows = []
     for value, name in sorted(names.items()):
-        rows.append(ClassRow(name, value, ignore=True if name == "ignore" else None))
+        rows.append(ListedClass(name, value, ignore=True if name == "ignore" else None))
     return tuple(rows)
 
 

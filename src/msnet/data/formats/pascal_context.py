@@ -1,9 +1,9 @@
 """PASCAL-Context: VOC 2010's images and lists, and label maps with 459 ids, of which 59 are the classes."""
 
-from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.class_files import ClassList, ListedClass
 from msnet.data.discovery.tree import Layout, Pair, Tree, with_suffix
 from msnet.data.formats import voc
-from msnet.data.formats.arrays import ArrayFile
+from msnet.data.formats.array_masks import ArrayFile
 
 # The usual 59 names, with their ids among the 459 (where diningtable is "table", bedcloth "bedclothes"
 # and clothes "cloth").
@@ -19,7 +19,8 @@ _NAMES = {int(value): name for name, value in (item.split("=") for item in _IDS.
 CLASSES = ClassList(
     "PASCAL-Context's classes",
     tuple(
-        ClassRow(_NAMES.get(value, "background"), value, ignore=value not in _NAMES) for value in range(460)
+        ListedClass(_NAMES.get(value, "background"), value, ignore=value not in _NAMES)
+        for value in range(460)
     ),
 )
 

@@ -2,7 +2,7 @@
 
 from msnet.data.discovery.tree import Layout, Pair, Tree, with_suffix
 from msnet.data.formats import voc
-from msnet.data.formats.arrays import ArrayFile
+from msnet.data.formats.array_masks import ArrayFile
 
 
 def find(tree: Tree) -> Layout | None:

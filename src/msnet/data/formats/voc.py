@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.class_files import ClassList, ListedClass
+from msnet.data.discovery.image_lookup import plain_stem
 from msnet.data.discovery.lists.index import without_zeros
 from msnet.data.discovery.lists.list_files import is_heading, read_list
-from msnet.data.discovery.matching import plain_stem
 from msnet.data.discovery.names import meaning
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Pair, Tree, with_suffix
 from msnet.data.labels import MaskFile
@@ -17,7 +17,7 @@ _NAMES = (
     "person pottedplant sheep sofa train tvmonitor"
 )
 CLASSES = ClassList(
-    "PASCAL VOC's classes", tuple(ClassRow(name, value) for value, name in enumerate(_NAMES.split()))
+    "PASCAL VOC's classes", tuple(ListedClass(name, value) for value, name in enumerate(_NAMES.split()))
 )
 _ID = re.compile(r"20(0[7-9]|1[0-2])_\d{6}")  # the challenge's own images; anybody may borrow the layout
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.data.reading.scan import THUMBNAIL_SIDE
-from msnet.data.splitting.search import components
+from msnet.data.splitting.neighbours import components
 
 # Correlations of two thumbnails: a copy saved again or resized, and one with its brightness changed too.
 SAME, ALIKE = 0.998, 0.99

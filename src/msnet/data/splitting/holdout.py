@@ -9,11 +9,11 @@ import numpy as np
 from msnet.classes import ClassTable
 from msnet.data.sample import Sample
 from msnet.data.splitting.blocks import grid, labelled_blocks, less_the_gap
-from msnet.data.splitting.choosing import Chooser
 from msnet.data.splitting.duplicates import sharing
-from msnet.data.splitting.ground import NO_PAIRS
+from msnet.data.splitting.held_groups import Chooser
+from msnet.data.splitting.neighbours import components
 from msnet.data.splitting.related import Relations, find_relations
-from msnet.data.splitting.search import components
+from msnet.data.splitting.shared_ground import NO_PAIRS
 from msnet.progress import note
 
 VAL_SHARE = 0.15

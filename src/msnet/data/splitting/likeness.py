@@ -11,8 +11,8 @@ from numpy import fft
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from msnet.data.splitting.ground import NO_PAIRS, Pairs
-from msnet.data.splitting.search import components, nearest, unit_rows
+from msnet.data.splitting.neighbours import components, nearest, unit_rows
+from msnet.data.splitting.shared_ground import NO_PAIRS, Pairs
 
 SIDE = 64
 Floats = NDArray[np.float32]

@@ -31,7 +31,7 @@ from msnet.training.plan.validation import plan_validation, time_a_pass
 from msnet.training.run import checkpoints, run_folder
 from msnet.training.run.checkpoints import RunState
 from msnet.training.run.loop import Loop
-from msnet.training.run.resuming import as_begun, reopen
+from msnet.training.run.same_run import as_begun, reopen
 from msnet.training.sampling.views import Transform
 from msnet.training.trainer import Hooks, StepEvent, Trainer
 

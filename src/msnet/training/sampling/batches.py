@@ -35,7 +35,7 @@ class Batch(NamedTuple):
         return tensors
 
 
-class Batches:
+class CropBatches:
     """The crops of some `slots` of the global batch. Each is a new view, at which the Slave has yet to look."""
 
     def __init__(

@@ -20,7 +20,7 @@ from torch import Tensor
 
 from msnet.files import replacing
 from msnet.models import Context, SegmentationModel, use_cpu_kernels
-from msnet.training.sampling.batches import STEPS_AHEAD, Batch, Batches
+from msnet.training.sampling.batches import STEPS_AHEAD, Batch, CropBatches
 from msnet.training.sampling.placement import Anchors, find_anchors, place
 from msnet.training.sampling.views import Views, to_device
 
@@ -37,7 +37,7 @@ class _Pooled(NamedTuple):
     anchors: Anchors | None
 
 
-class PooledBatches(Batches):
+class PooledBatches(CropBatches):
     """With `scratch`, a CPU also writes each context there, so that a resumed run need not compute it again."""
 
     def __init__(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msnet.classes import Colour, parse_colour, printable
-from msnet.data.classes.class_files.rows import ClassRow
+from msnet.data.classes.class_files.class_list import ListedClass
 
 WHOLE_NUMBER = r"[+-]?\d+(?:[.,]0+)?"
 PUNCTUATION = " \t,;:=|\"'"
@@ -43,7 +43,7 @@ def find_columns(headings: Iterable[Any]) -> dict[str, int]:
     return columns
 
 
-def entry_of(fields: Mapping[str, Any]) -> ClassRow:
+def entry_of(fields: Mapping[str, Any]) -> ListedClass:
     """A class from the cells that are filled in, by field."""
     colour = value = drawn_as = ignore = None
     if "colour" in fields:
@@ -62,7 +62,7 @@ def entry_of(fields: Mapping[str, Any]) -> ClassRow:
     if "name" not in fields and not ignore:
         cells = ", ".join(map(str, fields.values()))
         raise ValueError(f"the line with {cells or 'no class'} has no name")
-    return ClassRow(as_name(fields.get("name", "ignore")), value, colour, ignore, drawn_as)
+    return ListedClass(as_name(fields.get("name", "ignore")), value, colour, ignore, drawn_as)
 
 
 def is_number(item: Any) -> bool:

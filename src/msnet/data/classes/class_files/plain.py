@@ -12,7 +12,7 @@ from msnet.data.classes.class_files.cells import (
     as_number,
     find_columns,
 )
-from msnet.data.classes.class_files.rows import ClassRow
+from msnet.data.classes.class_files.class_list import ListedClass
 
 _COLOUR = r"#[0-9a-fA-F]{6}\b|(?<![\w.])\d{1,3}(?:[,;\s]+\d{1,3}){2}(?![\w.])(?![,;\s]+\d+\b)"
 _VALUE_FIRST = rf"(?P<value>{WHOLE_NUMBER})(?:\.?[\s,;:=|]+(?:- )?)(?P<name>.+)"
@@ -21,7 +21,7 @@ _VALUE_AFTER_DELIMITER = rf"(?P<name>.+?)[,;:=|][\s,;:=|]*(?P<value>{WHOLE_NUMBE
 _ENDS_IN_A_NUMBER = r"[^,;:=|\t]*\D \d+\W*"
 
 
-def line_entries(lines: Sequence[str]) -> list[ClassRow]:
+def line_entries(lines: Sequence[str]) -> list[ListedClass]:
     lines = [line for line in lines if not _is_comment(line)]
     if lines and find_columns(lines[:1]).keys() == {"name"}:
         lines = lines[1:]
@@ -31,8 +31,8 @@ def line_entries(lines: Sequence[str]) -> list[ClassRow]:
     if _are_keyed(lines, entries):
         return _below_title(lines, entries)
     if len(lines) == 1:
-        return [ClassRow(as_name(name)) for name in re.split("[,;\t]", lines[0]) if name.strip()]
-    return [ClassRow(as_name(line.strip(PUNCTUATION))) for line in lines]
+        return [ListedClass(as_name(name)) for name in re.split("[,;\t]", lines[0]) if name.strip()]
+    return [ListedClass(as_name(line.strip(PUNCTUATION))) for line in lines]
 
 
 def _is_comment(line: str) -> bool:
@@ -50,11 +50,11 @@ def _lacks_names(lines: Sequence[str]) -> bool:
     return bool(find_columns(plain[:1])) or not all(map(str.isdecimal, rows))
 
 
-def _has_key(entry: ClassRow) -> bool:
+def _has_key(entry: ListedClass) -> bool:
     return entry.value is not None or entry.colour is not None
 
 
-def _are_keyed(lines: Sequence[str], entries: Sequence[ClassRow]) -> bool:
+def _are_keyed(lines: Sequence[str], entries: Sequence[ListedClass]) -> bool:
     """Whether the lines give values or colours. "sky 0" and "road 1" do; "class 1" and "class 2" are names."""
     names = [entry.name for entry in entries if _has_key(entry)]
     are_most = 2 * len(names) > len(entries)
@@ -64,7 +64,7 @@ def _are_keyed(lines: Sequence[str], entries: Sequence[ClassRow]) -> bool:
     return (are_most or are_last) and not (numbered == len(names) and names_repeat)
 
 
-def _below_title(lines: Sequence[str], entries: list[ClassRow]) -> list[ClassRow]:
+def _below_title(lines: Sequence[str], entries: list[ListedClass]) -> list[ListedClass]:
     """The entries from the first with a value or a colour."""
     first = next(at for at, entry in enumerate(entries) if _has_key(entry))
     last = entries[-1]
@@ -74,18 +74,18 @@ def _below_title(lines: Sequence[str], entries: list[ClassRow]) -> list[ClassRow
     return entries[first:]
 
 
-def _line_entry(line: str) -> ClassRow:
+def _line_entry(line: str) -> ListedClass:
     line = line.replace('"', "").strip(PUNCTUATION)
     numbers = re.fullmatch(r"(\d+\s+\d+\s+\d+)\s+(\d+)", line)
     if numbers:  # CVAT's "r g b name", named by a number
-        return ClassRow(numbers[2], colour=as_colour(numbers[1]))
+        return ListedClass(numbers[2], colour=as_colour(numbers[1]))
     line, colour = _take_colour(line)
     # Beside a colour, "class 1" is a name.
     value_last = _VALUE_AFTER_DELIMITER if colour else _VALUE_LAST
     match = re.fullmatch(_VALUE_FIRST, line) or re.fullmatch(value_last, line)
     if not match:
-        return ClassRow(as_name(line), colour=colour)
-    return ClassRow(as_name(match["name"].strip(PUNCTUATION)), as_number(match["value"]), colour)
+        return ListedClass(as_name(line), colour=colour)
+    return ListedClass(as_name(match["name"].strip(PUNCTUATION)), as_number(match["value"]), colour)
 
 
 def _take_colour(line: str) -> tuple[str, Colour | None]:

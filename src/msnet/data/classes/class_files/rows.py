@@ -7,7 +7,7 @@ from msnet.classes import Colour
 
 
 @dataclass(frozen=True)
-class ClassRow:
+class ListedClass:
     """One line of a class list. Lines with one name are one class."""
 
     name: str
@@ -20,7 +20,7 @@ class ClassRow:
 @dataclass(frozen=True)
 class ClassList:
     source: str  # for messages: a file, or a data set's name
-    entries: tuple[ClassRow, ...]
+    entries: tuple[ListedClass, ...]
 
     def numbered(self, first: int = 0) -> "ClassList":
         """A list without values, with each line's position as its value. LabelMe's `__ignore__` is 255."""
@@ -37,11 +37,11 @@ class ClassList:
         return replace(self, entries=tuple(entries))
 
 
-def checked(source: str, entries: Sequence[ClassRow]) -> ClassList:
+def checked(source: str, entries: Sequence[ListedClass]) -> ClassList:
     """Raises ValueError where the entries contradict each other."""
     if not entries:
         raise ValueError("it names no class. Give one name a line, or a CSV with the columns value and name")
-    owners: dict[int | Colour, ClassRow] = {}
+    owners: dict[int | Colour, ListedClass] = {}
     bare_names = []
     for entry in entries:
         key = entry.colour if entry.value is None else entry.value

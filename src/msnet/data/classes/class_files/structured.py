@@ -13,12 +13,12 @@ from msnet.data.classes.class_files.cells import (
     is_number,
     plain_heading,
 )
-from msnet.data.classes.class_files.rows import ClassRow
+from msnet.data.classes.class_files.class_list import ListedClass
 
 _HOLDERS = ("names", "classes", "labels", "categories", "id2label", "classnames")
 
 
-def entries_in(data: Any) -> list[ClassRow]:
+def entries_in(data: Any) -> list[ListedClass]:
     """The classes in parsed JSON or YAML: a list of names or records, or a mapping in either direction."""
     entries = []
     if isinstance(data, list):
@@ -26,7 +26,7 @@ def entries_in(data: Any) -> list[ClassRow]:
             if isinstance(item, Mapping):
                 entries.append(_record(item))
             else:
-                entries.append(ClassRow(as_name(item)))
+                entries.append(ListedClass(as_name(item)))
     elif isinstance(data, Mapping):
         for key, item in data.items():
             if plain_heading(key) in _HOLDERS and isinstance(item, list | Mapping):
@@ -39,7 +39,7 @@ def entries_in(data: Any) -> list[ClassRow]:
     return entries
 
 
-def _held(classes: Any, ignore_classes: Any) -> list[ClassRow]:
+def _held(classes: Any, ignore_classes: Any) -> list[ListedClass]:
     ignored = set(map(as_number, ignore_classes))
     entries = entries_in(classes)
     for at, entry in enumerate(entries):
@@ -48,9 +48,9 @@ def _held(classes: Any, ignore_classes: Any) -> list[ClassRow]:
     return entries
 
 
-def _under_value(value: str, item: Any) -> list[ClassRow]:
+def _under_value(value: str, item: Any) -> list[ListedClass]:
     if not isinstance(item, Mapping):
-        return [ClassRow(as_name(item), as_number(value))]
+        return [ListedClass(as_name(item), as_number(value))]
     entry = _record({**item, "value": value})
     by_colour, by_value = [], []
     for part in item.get("labels") or item.get("values") or [value]:  # lightly-train: ids or colours to merge
@@ -61,15 +61,15 @@ def _under_value(value: str, item: Any) -> list[ClassRow]:
     return by_colour or by_value
 
 
-def _under_name(name: str, item: Any) -> ClassRow:
+def _under_name(name: str, item: Any) -> ListedClass:
     if isinstance(item, Mapping):
         return _record({"name": name, **item})
     if is_number(item):
-        return ClassRow(as_name(name), as_number(item))
-    return ClassRow(as_name(name), colour=as_colour(item))
+        return ListedClass(as_name(name), as_number(item))
+    return ListedClass(as_name(name), colour=as_colour(item))
 
 
-def _record(record: Mapping[Any, Any]) -> ClassRow:
+def _record(record: Mapping[Any, Any]) -> ListedClass:
     headings = [heading for heading, cell in record.items() if cell is not None and str(cell).strip()]
     fields = {}
     for field, at in find_columns(headings).items():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from msnet.data.classes.class_files.cells import PUNCTUATION, entry_of, find_columns, is_number
-from msnet.data.classes.class_files.rows import ClassRow
+from msnet.data.classes.class_files.class_list import ListedClass
 
 _MOST_TITLE_LINES = 20
 
@@ -17,7 +17,7 @@ class _Header(NamedTuple):
     columns: dict[str, int]  # each known field's place
 
 
-def table_entries(lines: Sequence[str]) -> list[ClassRow]:
+def table_entries(lines: Sequence[str]) -> list[ListedClass]:
     """The rows of a table with a header, which may lie below a title. None of them if it has no header."""
     header = _find_header(lines)
     if header is None:

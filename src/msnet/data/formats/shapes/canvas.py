@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from pycocotools import mask as rle
 
 from msnet.classes import Key
-from msnet.data.formats.shapes.geometry import Points
+from msnet.data.formats.shapes.points import Points
 from msnet.data.labels import OUTSIDE, Raw, Size
 from msnet.images import MAX_PIXELS, Window
 from msnet.images.pillow import open_header

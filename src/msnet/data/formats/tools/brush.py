@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from msnet.data.formats.arrays import load_array
+from msnet.data.formats.array_masks import load_array
 from msnet.data.labels import Size
 from msnet.images import read_mask
 

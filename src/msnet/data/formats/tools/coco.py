@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pycocotools import mask as rle
 
-from msnet.data.classes.class_files import ClassList, ClassRow, clean_name
+from msnet.data.classes.class_files import ClassList, ListedClass, clean_name
 from msnet.data.discovery.tree import Layout, Tree, mentions
 from msnet.data.formats.shapes import (
     FAULTS,
@@ -25,7 +25,7 @@ from msnet.data.formats.shapes import (
     rectangle,
     unpack,
 )
-from msnet.data.formats.shapes.geometry import Points
+from msnet.data.formats.shapes.points import Points
 from msnet.data.formats.tools.exports import (
     ListedPhotos,
     files_that_mention,
@@ -69,7 +69,7 @@ def find(tree: Tree) -> Layout | None:
     layout.findings.leave("the COCO files of the splits are read", *(p for p in outlined if p not in paths))
     layout.findings.leave("they hold no outline", *(path for path in exports if path not in outlined))
     photos = ListedPhotos(tree, layout, tree.photos_for(paths))
-    classes: dict[str, ClassRow] = {}
+    classes: dict[str, ListedClass] = {}
     for path in paths:
         with reporting(layout, path):
             _add_pairs(layout, photos, path, split_of(tree, path), exports.pop(path), classes)
@@ -100,7 +100,7 @@ def _shrunk(item: dict[str, Any]) -> Any:
 
 
 def add_categories(
-    categories: list[dict[str, Any]], used: set[str], classes: dict[str, ClassRow]
+    categories: list[dict[str, Any]], used: set[str], classes: dict[str, ListedClass]
 ) -> dict[str, str]:
     """Each category's name by its id. `classes` gains the new ones, by name, as ids may differ between files."""
     names: dict[str, str] = {}
@@ -118,7 +118,7 @@ def add_categories(
             continue  # Roboflow lists the project itself as category 0
         taken = {row.value or 0 for row in classes.values()}
         value = max(taken) + 1 if int(number) in taken else int(number)
-        classes.setdefault(name.casefold(), ClassRow(name, value))
+        classes.setdefault(name.casefold(), ListedClass(name, value))
     return names
 
 
@@ -135,7 +135,7 @@ def _add_pairs(
     path: Path,
     split: str | None,
     export: dict[str, Any],
-    classes: dict[str, ClassRow],
+    classes: dict[str, ListedClass],
 ) -> None:
     annotations, images = export["annotations"], export["images"]
     names = add_categories(export["categories"], {item.category for item in annotations}, classes)

@@ -11,7 +11,7 @@ from defusedxml import ElementTree
 from numpy.typing import NDArray
 
 from msnet.classes import parse_colour
-from msnet.data.classes.class_files import ClassList, ClassRow, clean_name
+from msnet.data.classes.class_files import ClassList, ListedClass, clean_name
 from msnet.data.discovery.names import meaning
 from msnet.data.discovery.tree import Layout, Tree
 from msnet.data.formats.shapes import (
@@ -52,7 +52,7 @@ def find(tree: Tree) -> Layout | None:
         return None
     layout = Layout("CVAT XML", unlabelled_are="skip")
     photos = ListedPhotos(tree, layout, tree.photos_for(paths))
-    classes: dict[str, ClassRow] = {}
+    classes: dict[str, ListedClass] = {}
     empty = set()
     for path in paths:
         with reporting(layout, path):
@@ -79,7 +79,7 @@ def find(tree: Tree) -> Layout | None:
     return layout if layout.pairs or layout.findings.problems else None
 
 
-def _parse(path: Path, classes: dict[str, ClassRow]) -> list[_Image]:
+def _parse(path: Path, classes: dict[str, ListedClass]) -> list[_Image]:
     """The file's images, one at a time so that its tree stays small. `classes` gains its labels."""
     images, subset = [], ""
     try:
@@ -94,7 +94,7 @@ def _parse(path: Path, classes: dict[str, ClassRow]) -> list[_Image]:
                     name = clean_name(label.findtext("name"))
                     if label.findtext("type") not in _NO_AREA and not label.findtext("parent"):
                         colour = parse_colour(label.findtext("color") or "")
-                        classes.setdefault(name.casefold(), ClassRow(name, colour=colour))
+                        classes.setdefault(name.casefold(), ListedClass(name, colour=colour))
             elif element.tag == "image":
                 images.append(_image(path, element, subset))
                 element.clear()

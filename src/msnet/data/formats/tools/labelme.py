@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from msnet.data.classes.class_files import clean_name
-from msnet.data.discovery.matching import Matcher, plain_stem
+from msnet.data.discovery.image_lookup import Matcher, plain_stem
 from msnet.data.discovery.pairing import add_unlabelled, pair_up
 from msnet.data.discovery.tree import Layout, Tree, by_folder, mentions
 from msnet.data.formats.shapes import FAULTS, Canvas, ShapeSource, points_in, rectangle

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.class_files import ClassList, ListedClass
 from msnet.data.discovery.tree import Layout, Tree, with_suffix
 from msnet.data.formats.tools.coco import add_categories, image_ids
 from msnet.data.formats.tools.exports import ListedPhotos, files_that_mention, plain_id, reporting, split_of
@@ -29,7 +29,7 @@ def find(tree: Tree) -> Layout | None:
     pictures = defaultdict(list)
     for file in with_suffix(tree.files, ".png"):
         pictures[file.name.casefold()].append(file)
-    classes: dict[str, ClassRow] = {}
+    classes: dict[str, ListedClass] = {}
     sources = {}
     for path in paths:
         with reporting(layout, path):
@@ -49,7 +49,7 @@ def find(tree: Tree) -> Layout | None:
 
 
 def _sources(
-    tree: Tree, path: Path, export: Any, pictures: dict[str, list[Path]], classes: dict[str, ClassRow]
+    tree: Tree, path: Path, export: Any, pictures: dict[str, list[Path]], classes: dict[str, ListedClass]
 ) -> list[tuple[str, "PanopticMask"]]:
     """Each annotated image's name, and its labels."""
     annotations = export["annotations"]

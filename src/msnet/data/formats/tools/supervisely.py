@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.classes import parse_colour
-from msnet.data.classes.class_files import ClassList, ClassRow, clean_name
+from msnet.data.classes.class_files import ClassList, ListedClass, clean_name
 from msnet.data.discovery.pairing import add_unlabelled, pair_up
 from msnet.data.discovery.tree import Layout, Tree, by_folder, mentions
 from msnet.data.formats.shapes import Canvas, ShapeSource, UnusedShapeError, points_in, rectangle
@@ -56,7 +56,7 @@ def find(tree: Tree) -> Layout | None:
 
 def _read_classes(layout: Layout, metas: list[Path], kinds: dict[str, str]) -> None:
     """Give the layout its class list, and `kinds` the kind of shape that each class has."""
-    rows: dict[str, ClassRow] = {}
+    rows: dict[str, ListedClass] = {}
     for meta in metas:
         with reporting(layout, meta):
             for item in read_structured(meta)["classes"]:
@@ -64,7 +64,7 @@ def _read_classes(layout: Layout, metas: list[Path], kinds: dict[str, str]) -> N
                 kinds[name] = item.get("shape", "any")
                 if kinds[name] not in _NO_AREA:
                     rows.setdefault(
-                        name.casefold(), ClassRow(name, colour=parse_colour(item.get("color", "")))
+                        name.casefold(), ListedClass(name, colour=parse_colour(item.get("color", "")))
                     )
     if rows:
         layout.classes = ClassList(str(metas[0]), tuple(rows.values()))

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from msnet.data.discovery.matching import Matcher
+from msnet.data.discovery.image_lookup import Matcher
 from msnet.data.discovery.pairing import add_unlabelled, pair_up
 from msnet.data.discovery.tree import Layout, Tree
 from msnet.data.formats.shapes import Canvas, ShapeSource, area_of
-from msnet.data.formats.shapes.geometry import Points
+from msnet.data.formats.shapes.points import Points
 from msnet.data.formats.tools.exports import refuse_boxes
 from msnet.data.labels import Size
 from msnet.data.text import read_text

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from msnet.data.classes.class_files import ClassList, ClassRow
+from msnet.data.classes.class_files import ClassList, ListedClass
 from msnet.data.formats.vector.layers import QUPATH_CLASS, Attributes, VectorLayer
 from msnet.data.problems import listing
 from msnet.errors import DataError
@@ -61,7 +61,7 @@ def numbered_classes(layers: Sequence[VectorLayer], column: str) -> ClassList | 
         for name, value in {row[column]: row.get(other) for row in rows}.items():
             if not isinstance(name, str) or not isinstance(value, int) or value < 0:
                 break
-            entries.append(ClassRow(name, value))
+            entries.append(ListedClass(name, value))
         else:
             return ClassList(f"the attributes {column} and {other}", tuple(entries))
     return None

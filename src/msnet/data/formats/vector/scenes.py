@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from msnet.data.discovery.matching import Matcher
+from msnet.data.discovery.image_lookup import Matcher
 from msnet.data.discovery.names import meaning
 from msnet.data.discovery.tree import Tree
 from msnet.data.formats.vector.layers import VectorLayer

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Pair, spread
-from msnet.data.formats.arrays import ARRAY_SUFFIXES
+from msnet.data.formats.array_masks import ARRAY_SUFFIXES
 from msnet.data.labels import OUTSIDE, Blank, MaskFile, Size
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, Problem, listing

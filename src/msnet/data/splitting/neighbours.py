@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from msnet.data.splitting.ground import NO_PAIRS, Pairs
+from msnet.data.splitting.shared_ground import NO_PAIRS, Pairs
 
 _COMPARISONS = 2**21  # a set that needs more is halved
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msnet.data.discovery.lists.index import Index
 from msnet.data.discovery.lists.list_files import SplitList, named_lists, plain_split
-from msnet.data.discovery.lists.tables import table_lists
+from msnet.data.discovery.lists.split_tables import table_lists
 from msnet.data.discovery.names import meaning
 from msnet.data.discovery.tree import Layout, Tree, with_suffix
 from msnet.data.problems import listing

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.data.sample import Sample
-from msnet.data.splitting.ground import Pairs
-from msnet.data.splitting.search import components, graph_of
+from msnet.data.splitting.neighbours import components, graph_of
+from msnet.data.splitting.shared_ground import Pairs
 
 Group = NDArray[np.intp]
 
