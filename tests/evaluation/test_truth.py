@@ -14,6 +14,7 @@ from msnet.cli import main
 from msnet.data import DataOptions, open_dataset
 from msnet.errors import DataError, SettingsError
 from msnet.evaluation import evaluate, evaluate_samples, score_masks, select_samples
+from msnet.evaluation.own_output import CloseCalls, labelled_by_the_model
 from msnet.inference.backends import Backend, TileBatch
 from msnet.inference.predictor import Predictor
 from tests.toys import toy_config, toy_run, write_scenes
@@ -110,6 +111,13 @@ def test_predictions_copied_without_their_record_are_no_truth(run, data, tmp_pat
         evaluate(run, data, precision=precision)
     with pytest.raises(DataError, match=f"{copied} of the 6 .* copies"):
         score_masks(out, data, DataOptions(), run=run)
+
+
+def test_small_images_with_few_ties_each_are_judged_together():
+    equal = [CloseCalls(name, near=True, equal=True, ties=6) for name in "abc"]
+    assert labelled_by_the_model(equal) == ["a", "b", "c"]
+    assert not labelled_by_the_model([*equal, CloseCalls("d", near=True)])
+    assert not labelled_by_the_model(equal[:2])
 
 
 class NearestColour(Backend):

@@ -31,7 +31,8 @@ class CloseCalls(NamedTuple):
 
     name: str
     near: bool = False  # the labels and the prediction differ by a fraction of a pixel along the outline
-    copied: bool = False  # they are equal in every pixel, and that includes many ties
+    equal: bool = False  # they are equal in every pixel ...
+    ties: int = 0  # ... and that includes so many ties
     # Pixels away from the outline, which another device or precision does not reverse as it does ties.
     undecided: int = 0
     agreeing: int = 0
@@ -53,14 +54,14 @@ def close_calls(
     on_edge[:, :-1] |= across
     on_edge[1:] |= down
     on_edge[:-1] |= down
-    copied = False
+    ties = 0
     if not counts.wrong:
         _, gaps = _gaps(prediction, on_edge & (labels >= 0))
-        copied = bool(np.count_nonzero(gaps < _TIE * np.median(gaps)) >= _FEWEST_TIES)
+        ties = int(np.count_nonzero(gaps < _TIE * np.median(gaps)))
     places, gaps = _gaps(prediction, metrics.erode(~on_edge, 1) & (labels >= 0))
     places = places[gaps < _UNDECIDED * temperature]
     agreeing = int(np.count_nonzero(said.take(places) == labels.take(places)))
-    return CloseCalls(name, True, copied, len(places), agreeing)
+    return CloseCalls(name, True, not counts.wrong, ties, len(places), agreeing)
 
 
 def _gaps(prediction: Prediction, where: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
@@ -79,7 +80,10 @@ def labelled_by_the_model(images: Sequence[CloseCalls]) -> list[str]:
     enough = len(telling) >= max(len(images) / 2, _FEWEST_IMAGES) and undecided >= _FEWEST_UNDECIDED
     if enough and agreeing >= _SAME_SIDE * undecided:
         return sorted({image.name for image in images if image.near})
-    return sorted({image.name for image in images if image.copied})
+    # Small images have few ties each. They add up only if all are equal, since some of many are so by luck.
+    if all(image.equal for image in images) and sum(image.ties for image in images) >= _FEWEST_TIES:
+        return sorted({image.name for image in images})
+    return sorted({image.name for image in images if image.ties >= _FEWEST_TIES})
 
 
 def written_by_predict(files: Iterable[Path]) -> set[Path]:
