@@ -58,3 +58,10 @@ def test_a_study_writes_its_tables_and_skips_finished_runs(tmp_path, capsys, mon
     assert capsys.readouterr().out == table and not steps
     main([*command, "--seeds", "1", "--steps", "5", "--no-controls"])
     assert len(steps) == 10
+
+
+def test_trials_lie_where_the_first_release_put_them(tmp_path):
+    data, out = write_scenes(tmp_path / "data"), tmp_path / "study"
+    flags = f"--models fcn8s --backbone {TOY_BACKBONE} --no-pretrained --steps 2 --seeds 1 --size 64"
+    main(["ablate", str(data), "--out", str(out), *flags.split()])
+    assert [path.name for path in (out / "runs").iterdir()] == ["fcn8s-c6a26b00bc"]

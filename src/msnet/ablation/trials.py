@@ -23,6 +23,10 @@ from msnet.training import train
 from msnet.training.plan.request import given_options, make_request
 from msnet.training.plan.start import requested_spec
 
+# These are in the digest that names a trial's folder. With any others, existing studies would be trained anew.
+_UNSET_OPTIONS: dict[str, Any] = {"ignore": (), "keep": ()}
+_UNSET_OPTIONS |= dict.fromkeys(("classes", "images", "masks", "unlabelled", "undrawn", "line_width"))
+
 
 @dataclass(frozen=True)
 class Result:
@@ -79,14 +83,14 @@ def run_trial(
     earlier = store.read_config(store.find_run(request.init)).architecture if request.init else None
     if design := link_design(requested_spec(request.settings, earlier).link):
         learnt["link_code"] = _code_of(design)  # an edited design must not be taken for finished
-    key = _digest([learnt, given_options(request.options), request.val, request.init])
+    key = _digest([learnt, _UNSET_OPTIONS | given_options(request.options), request.val, request.init])
     run = out / "runs" / f"{re.sub(r'[^a-z0-9]+', '-', learnt.get('model', 'model'))}-{key}" / f"seed-{seed}"
     train(data, run, resume=True, **options)
 
     on_val = request.val is not None and split != "test"
     selection = select_samples(run, request.val if request.val and on_val else data, request.options, split)
     images = [(sample.digest, sample.label_digest) for sample in selection.samples]
-    kept = run / f"scores-{_digest([images, row.slave])}.json"
+    kept = run / f"scores-{_digest([images, row.slave, store.read_config(run).checksum])}.json"
     if not kept.exists():
         scores = evaluate_samples(segmenter_of(row, run), selection.samples).scores
         model, config = store.load_model(run)
