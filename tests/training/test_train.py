@@ -26,7 +26,7 @@ def test_from_a_folder_to_masks_in_the_users_values(tmp_path, capsys):
     main(["train", str(data), "--out", str(run), "--config", str(config), "--steps", "120"])
     assert "report.html" in capsys.readouterr().out
     files = {"config.json", "model.safetensors", "metrics.jsonl", "report.html", "splits.json", "source.json"}
-    assert {path.name for path in run.iterdir()} - {".lock", "tensorboard"} == files
+    assert {path.name for path in run.iterdir()} - {".lock", ".msnet-outputs.jsonl", "tensorboard"} == files
     settings = json.loads((run / "config.json").read_text())["settings"]
     assert (settings["steps"], settings["time"], settings["learning_rate"]) == (120, None, 0.01)
     assert str(tmp_path) not in (run / "config.json").read_text()
@@ -282,6 +282,26 @@ def test_a_training_split_with_one_class_is_refused(tmp_path):
     write_scenes(tmp_path / "data", {"train": 3}, values=(0,))
     with pytest.raises(DataError, match="fewer than two classes"):
         train(write_scenes(tmp_path / "data", {"val": 2}), tmp_path / "run")
+
+
+def test_overwrite_never_replaces_the_datas_split_list(tmp_path):
+    data = write_scenes(tmp_path / "data", {"": 4})
+    text = json.dumps({"train": ["000", "001", "002"], "test": ["003"]})
+    (data / "splits.json").write_text(text)
+    with pytest.raises(RunError, match="part of the data"):
+        train(data, data, overwrite=True)
+    assert (data / "splits.json").read_text() == text
+
+
+def test_evaluate_may_replace_the_runs_report_until_it_is_edited(scenes, tmp_path):
+    train(scenes, tmp_path / "run")
+    report = tmp_path / "run" / "report.html"
+    command = ["evaluate", str(tmp_path / "run"), str(scenes), "--report", str(report)]
+    main(command)
+    report.write_text("mine")
+    with pytest.raises(SystemExit):
+        main(command)
+    assert report.read_text() == "mine"
 
 
 def test_overwrite_replaces_the_run_and_nothing_of_the_users(scenes, tmp_path):

@@ -67,6 +67,7 @@ def train(
         raise SettingsError(
             f"{request.out} is the run of --init, so it is not replaced. Choose another --out."
         )
+    run_folder.require_apart_from_data(request)
     if not request.init and not resume:
         requested_spec(request.settings)  # a misspelt model should not wait for the data check
     device = hardware.choose_device(request.settings.device or "auto")

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from msnet import distributed, store
+from msnet import distributed, files, store
 from msnet.data import class_pixels
 from msnet.errors import DataError, RunError
 from msnet.evaluation import Evaluation, evaluate_samples
@@ -231,17 +231,19 @@ class Loop:
             trained = min(trained, sum(sample.digest in splits.seen for sample in self._scored.samples))
         run_folder.clear_scratch(self.out)
         try:
-            write_report(
-                self.out / run_folder.REPORT,
-                evaluation,
-                config,
-                description=description,
-                log=store.read_log(self.out),
-                problems=splits.dataset.problems,
-                class_pixels=class_pixels(splits.train, config.classes),
-                trained=trained,
-                commands=Commands.of_training(self.out),
-            )
+            # Recorded as ours, so that `evaluate --report` may replace it.
+            with files.writing_file(self.out / run_folder.REPORT, overwrite=True) as report:
+                write_report(
+                    report,
+                    evaluation,
+                    config,
+                    description=description,
+                    log=store.read_log(self.out),
+                    problems=splits.dataset.problems,
+                    class_pixels=class_pixels(splits.train, config.classes),
+                    trained=trained,
+                    commands=Commands.of_training(self.out),
+                )
         except Exception:
             self._checkpoint()  # so that --resume writes the report
             raise

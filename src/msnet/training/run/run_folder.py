@@ -66,6 +66,16 @@ def claim(out: Path, *, resume: bool = False, overwrite: bool = False) -> Iterat
                 shutil.rmtree(out)  # a refused run leaves nothing behind
 
 
+def require_apart_from_data(request: TrainingRequest) -> None:
+    """A data folder's own splits.json is an input, which not even --overwrite replaces."""
+    out = request.out
+    if not (out / store.SPLITS).exists() or read_source(out):
+        return
+    for folder in (request.data, request.val):
+        if folder and out.resolve() == folder.resolve():
+            raise RunError(f"{out / store.SPLITS} is part of the data, so it is kept. Choose another --out.")
+
+
 def _require_free(out: Path, *, resume: bool, overwrite: bool) -> None:
     begun = bool(read_source(out))
     for name in (SCRATCH, TENSORBOARD):
