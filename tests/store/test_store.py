@@ -140,3 +140,11 @@ def test_tensors_that_were_read_do_not_hold_on_to_their_file(tmp_path):
         file.seek(-16, 2)
         file.write(bytes(16))
     assert tensors["best"].tolist() == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("text", ["3\n", "[" * 100_000 + "\n"], ids=["number", "nested"])
+def test_damaged_records_are_named(tmp_path, text):
+    for name, read in ((store.LOG, store.read_log), (store.SPLITS, store.read_splits)):
+        (tmp_path / name).write_text(text)
+        with pytest.raises(RunError, match=f"{name} is damaged"):
+            read(tmp_path)

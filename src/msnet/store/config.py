@@ -97,7 +97,7 @@ def parse_config(stored: Any, path: Path) -> RunConfig:
     except RunError:
         raise
     except (MSNetError, AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise RunError(
             f"{path} is damaged, or from a newer MSNet: {cause}. Copy the run folder again, or upgrade."
         ) from error

@@ -31,7 +31,7 @@ def read_splits(run: Path) -> dict[str, list[SeenImage]]:
             split: [SeenImage(name, digest, window and Window(*window)) for name, digest, window in entries]
             for split, entries in json.loads(path.read_bytes()).items()
         }
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise RunError(f"{path} is damaged ({error}). Copy the run folder again.") from None
 
 
@@ -47,8 +47,8 @@ def read_log(run: Path) -> list[dict[str, Any]]:
     # What follows the last newline is nothing, or a row that a crash cut short.
     *lines, _ = path.read_bytes().split(b"\n")
     try:
-        return [json.loads(line) for line in lines if line.strip()]
-    except ValueError as error:
+        return [dict(json.loads(line)) for line in lines if line.strip()]
+    except (ValueError, TypeError, RecursionError) as error:
         raise RunError(
             f"{path} is damaged ({error}). Delete it: only the training curves are lost."
         ) from None
