@@ -147,3 +147,10 @@ def test_loading_leaves_the_host_program_alone(tmp_path, monkeypatch):
     msnet.load(run).predict(photo(48, 64))
     assert torch.equal(torch.get_rng_state(), state) and torch.get_num_threads() == threads
     assert torch.is_grad_enabled()
+
+
+def test_predictions_follow_an_edit_of_one_class(tmp_path):
+    segmenter = msnet.load(toy_run(tmp_path / "run", num_classes=20))
+    for layer in segmenter.model.class_layers():
+        layer.bias.data[-1] += 1000
+    assert (segmenter.predict(photo(48, 64)).labels == 19).mean() > 0.05

@@ -34,7 +34,7 @@ class _Started(NamedTuple):
     seconds: float
 
 
-class Batches:
+class RunningBatches:
     """Starts every tile that the pieces lack. Tiles of one shape share batches."""
 
     def __init__(self, backend: Backend, group: Sequence[PieceWork], slave: bool) -> None:

@@ -16,7 +16,7 @@ from msnet.errors import MSNetError, SettingsError
 from msnet.images import ImageLike, Picture, Window
 from msnet.inference.assembly import Labels, Piece, TileLogits
 from msnet.inference.backends import Backend, Halves
-from msnet.inference.batching import Batches, PieceWork, TileResult
+from msnet.inference.batching import PieceWork, RunningBatches, TileResult
 from msnet.inference.inputs import ImagePart, InputImage, note_once
 from msnet.inference.inspection import Inspector
 from msnet.inference.joining import join
@@ -152,7 +152,7 @@ class Predictor:
             closing(self._groups(images, chosen, processes)) as groups,
         ):
             for group, following in groups:
-                batches = Batches(self.backend, group, chosen.slave)
+                batches = RunningBatches(self.backend, group, chosen.slave)
                 if threads:
                     running.append(pool.submit(self._finish, group, batches, chosen))
                 else:
@@ -236,7 +236,7 @@ class Predictor:
         share = sum(1 / self.backend.batch_size(tile.size) for tile in work.plan.tiles)
         return max(share, work.image.info.height * work.image.info.width / _GROUP_PIXELS)
 
-    def _finish(self, group: list[PieceWork], batches: Batches, options: Options) -> list[ImageResult]:
+    def _finish(self, group: list[PieceWork], batches: RunningBatches, options: Options) -> list[ImageResult]:
         batches.wait()
         results = []
         for work, streamed in zip(group, self._assemble(group, options), strict=True):
@@ -248,7 +248,7 @@ class Predictor:
         with image.kept_open():
             for plan in plans:
                 work = PieceWork(image, plan, results)
-                Batches(self.backend, [work], options.slave).wait()
+                RunningBatches(self.backend, [work], options.slave).wait()
                 yield from self._assemble([work], options)
                 results = {tile: results[tile] for tile in plan.keep}
 
@@ -288,7 +288,7 @@ class Predictor:
         blank = np.zeros((side, side, run.bands), run.dtype)
         return self.backend.run([blank], run.working_size(side, side), slave=False).master.nbytes / side**2
 
-    # Step 2 is `Batches`. Step 3: assemble.
+    # Step 2 is `RunningBatches`. Step 3: assemble.
 
     def assemble(
         self, image: InputImage, plan: PiecePlan, logits: Sequence[TileLogits], options: Options

@@ -32,7 +32,7 @@ _CLEAR_LEAD, _CLEAR_LOSS = 0.3, -0.05  # of tiles in a trial; they do well on ph
 _SMALLEST_CLASS = 0.002  # of the pixels
 
 
-class Trial(NamedTuple):
+class ScaleTrial(NamedTuple):
     """How the model fares at one scale."""
 
     doubt: float  # 1 - mean confidence
@@ -118,7 +118,7 @@ def _detail(fine: Image.Image, coarse: Image.Image) -> float:
     return float(np.square(np.asarray(fine) - np.asarray(enlarged)).mean())
 
 
-def _try(fitter: "Predictor", pictures: list[NDArray[Any]]) -> Trial:
+def _try(fitter: "Predictor", pictures: list[NDArray[Any]]) -> ScaleTrial:
     """Predict each picture, and its middle alone, which the model then sees enlarged."""
     dtype = np.dtype(fitter.preprocessing.dtype)
     if pictures[0].dtype != dtype and dtype.kind in "ui":
@@ -132,7 +132,7 @@ def _try(fitter: "Predictor", pictures: list[NDArray[Any]]) -> Trial:
     zoomed = fitter.predict_many(picture[middle] for picture in pictures)
     ious = _class_ious([each.indices[middle] for each in plain], [each.indices for each in zoomed])
     confidence = np.mean([each.mean_confidence or 1.0 for each in plain])
-    return Trial(1 - float(confidence), float(ious.sum()), [each.indices for each in plain])
+    return ScaleTrial(1 - float(confidence), float(ious.sum()), [each.indices for each in plain])
 
 
 def _class_ious(first: list[NDArray[np.int16]], second: list[NDArray[np.int16]]) -> NDArray[np.float64]:

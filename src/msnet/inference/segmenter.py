@@ -53,7 +53,8 @@ class Segmenter(Predictor):
         self._run_folder, self._stamp = run, run and _stamp(run)
         self.run = run  # where evaluation finds the splits
         self._model = None if run else model
-        self._sampled_weights, self._model_is_shared = _sample_weights(model), False
+        self._sampled_weights = b"" if run else _sample_weights(model)
+        self._model_is_shared = False
         self._config, self._has_predicted = config, False
         self._conversion = None
         chosen: Backend | None = None
@@ -216,11 +217,12 @@ def _stamp(run: Path) -> tuple[int, int] | None:
 
 
 def _sample_weights(model: SegmentationModel) -> bytes:
-    """The first values of every tensor: quick to take, and changed by any step of training."""
-    firsts = []
+    """Every tensor's first values and sum: quick to take, and changed by training or an edit of one row."""
+    parts = []
     for tensor in model.state_dict().values():
-        firsts.append(tensor.as_strided((min(16, tensor.numel()),), (1,)).float())
-    return torch.cat(firsts).cpu().numpy().tobytes()
+        parts.append(tensor.as_strided((min(16, tensor.numel()),), (1,)).float())
+        parts.append(tensor.sum().float()[None])
+    return torch.cat(parts).cpu().numpy().tobytes()
 
 
 def _digest(facts: Any, tensors: Iterable[torch.Tensor]) -> str:
