@@ -1,6 +1,8 @@
 """Semantic segmentation with Master-Slave networks (arXiv:1707.05537)."""
 
 import importlib
+import random
+import sys
 from typing import TYPE_CHECKING, Any
 
 from msnet.errors import MSNetError
@@ -45,7 +47,17 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name == "crf":
-        return importlib.import_module("msnet.crf")
+        return _import("crf")
     if name in _HOMES:
-        return getattr(importlib.import_module(f"msnet.{_HOMES[name]}"), name)
+        return getattr(_import(_HOMES[name]), name)
     raise AttributeError(f"module 'msnet' has no attribute {name!r}")
+
+
+def _import(name: str) -> Any:
+    """Leaves a seeded program's random numbers alone: rich draws one as it is imported."""
+    if f"msnet.{name}" in sys.modules:
+        return importlib.import_module(f"msnet.{name}")
+    state = random.getstate()
+    module = importlib.import_module(f"msnet.{name}")
+    random.setstate(state)
+    return module

@@ -6,7 +6,8 @@ Command modules import torch inside their functions, so that `--help` answers at
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+import pydantic
+from cyclopts import App, CycloptsError, Parameter, ValidationError
 
 from msnet.cli.ablate import ablate, links
 from msnet.cli.data import check
@@ -49,6 +50,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with forgiving_output():
             app(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
+        if isinstance(error, ValidationError) and isinstance(error.__cause__, pydantic.ValidationError):
+            reason = error.__cause__.errors()[0]["msg"]  # without pydantic's types and web address
+            error.exception_message = reason.removeprefix("Value error, ").rstrip(".") + "."
         print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(2)
     except (MSNetError, OSError) as error:
