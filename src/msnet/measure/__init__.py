@@ -7,7 +7,7 @@ from msnet.measure.image import ImageMeasurer
 from msnet.measure.matching import ObjectMatches, match_objects
 from msnet.measure.objects import MeasuredObject, ObjectFinder
 from msnet.measure.options import MeasureOptions, ObjectClasses, background_of
-from msnet.measure.polygons.files import PolygonWriter
+from msnet.measure.polygons.writing import PolygonWriter
 from msnet.measure.regions.pieces import MaskPiece
 from msnet.measure.regions.specks import remove_specks
 from msnet.measure.units import PIXELS, PixelSize, parse_pixel_size, pixel_size_of

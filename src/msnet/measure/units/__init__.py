@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from msnet.images import ImageInfo
-from msnet.measure.units.calibration import calibration_of
 from msnet.measure.units.ground import ground_size
 from msnet.measure.units.sizes import PIXELS, PixelSize, parse_area, parse_pixel_size
+from msnet.measure.units.tiff_tags import calibration_of
 
 __all__ = ["PIXELS", "PixelSize", "parse_area", "parse_pixel_size", "pixel_size_of"]
 
