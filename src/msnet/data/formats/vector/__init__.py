@@ -13,8 +13,9 @@ from msnet.data.discovery.pairing import add_unlabelled, pair_of
 from msnet.data.discovery.tree import Layout, Tree, by_folder, mentions
 from msnet.data.formats.shapes import IGNORED
 from msnet.data.formats.vector.class_column import class_column, numbered_classes
-from msnet.data.formats.vector.coverage import Coverage, Placed, Scene, coverage_of, scenes_of, share_of
+from msnet.data.formats.vector.coverage import Coverage, coverage_of, share_of
 from msnet.data.formats.vector.layers import VectorLayer, read_layers
+from msnet.data.formats.vector.scenes import Placed, Scene, scenes_of
 from msnet.data.formats.vector.vector_source import VectorLabels
 from msnet.errors import DataError, MSNetError
 
