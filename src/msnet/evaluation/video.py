@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -57,7 +57,7 @@ class _AsVideo(Predictor):
 
     def stream_many(
         self, images: Iterable[Any], processes: Any = None, **options: Any
-    ) -> Iterator[ImageResult]:
+    ) -> Generator[ImageResult, None, None]:
         parts: list[ImagePart] = list(images)
         list(
             self._predictor.video([parts[0].image], key_every=self._key_every, **options)

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +112,7 @@ class Segmenter(Predictor):
 
     def stream_many(
         self, images: Iterable[ImageLike | ImagePart], processes: Processes | None = None, **options: Any
-    ) -> Iterator[ImageResult]:
+    ) -> Generator[ImageResult, None, None]:
         if self._conversion and not self._has_predicted:
             images = iter(images)
             first = list(itertools.islice(images, 2))
@@ -228,5 +228,5 @@ def _sample_weights(model: SegmentationModel) -> bytes:
 def _digest(facts: Any, tensors: Iterable[torch.Tensor]) -> str:
     digest = hashlib.sha256(json.dumps(facts, default=str).encode())
     for tensor in tensors:
-        digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy())
+        digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()

@@ -47,8 +47,8 @@ class KeyFrameRule:
         self._every, self._budget = every, budget
         self._finder = motion.FlowFinder()
         self._last = first  # it is replaced only by a frame that differs, so that a slow change adds up
-        self._quiet_for = np.full(first.shape[:2], 255, np.uint8)
-        self._unchanged_for = self._quiet_for.copy()
+        self._quiet_for: Thumbnail = np.full(first.shape[:2], 255, np.uint8)
+        self._unchanged_for: Thumbnail = self._quiet_for.copy()
         self._still_for = 0
         self.mark_key()
 
@@ -85,12 +85,13 @@ class KeyFrameRule:
         if self._every:
             return self._age >= self._every
         near = cv2.dilate(changed.view(np.uint8), np.ones((_REACH, _REACH), np.uint8)).view(np.bool_)
-        surprising = np.count_nonzero(changed & (self._quiet_for > _MEMORY))
+        surprising = int(np.count_nonzero(changed & (self._quiet_for > _MEMORY)))
         self._quiet_for = cv2.add(self._quiet_for, 1)
         self._quiet_for[near] = 0
         if np.count_nonzero(changed) > _STILL_CAMERA * changed.size:
             self._debt += stale_share
-            return self._debt > self._budget or np.count_nonzero(mismatch > _STALE) > _JOLT * mismatch.size
+            jolt = int(np.count_nonzero(mismatch > _STALE)) > _JOLT * mismatch.size
+            return self._debt > self._budget or jolt
         self._debt += stale_share / max(_LEAST_AREA, np.count_nonzero(near) / near.size)
         came_to_rest = self._still_for == _REST and self._key is not self._last
         return self._debt > self._budget or surprising >= _LEAST_SURPRISE or came_to_rest

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from msnet.inference.backends import Map
 from msnet.preprocessing import Preprocessing
 
-Flow = NDArray[np.float32]
-Thumbnail = NDArray[np.uint8]
+Flow = NDArray[Any]  # float32
+Thumbnail = NDArray[Any]  # uint8
 
 _STRIDE = 4
 _SHORTEST_SIDE = 32  # that the flow's pyramid takes
@@ -40,7 +40,7 @@ class FlowFinder:
     """Dense inverse search (Kroeger and others, arXiv:1603.03590)."""
 
     def __init__(self) -> None:
-        self._search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+        self._search: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._search.setFinestScale(0)  # a thumbnail's own size
 
     def between(self, frame: Thumbnail, other: Thumbnail) -> Flow:
@@ -93,7 +93,7 @@ class Movable:
         self._factor = _SHARP_FACTOR if sharp else 1
         self._groups = []
         for first in range(0, channels, _MOST_CHANNELS):
-            group = np.ascontiguousarray(values[..., first : first + _MOST_CHANNELS])
+            group: NDArray[Any] = np.ascontiguousarray(values[..., first : first + _MOST_CHANNELS])
             if sharp:
                 group = cv2.resize(
                     group, None, fx=self._factor, fy=self._factor, interpolation=cv2.INTER_CUBIC
@@ -130,7 +130,7 @@ def _resized(values: NDArray[Any], height: int, width: int) -> NDArray[Any]:
 
 
 @functools.lru_cache(maxsize=32)
-def _grid(height: int, width: int) -> NDArray[np.float32]:
+def _grid(height: int, width: int) -> Flow:
     return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
 
 
