@@ -207,3 +207,50 @@ def test_images_of_other_depths_do_not_mix(tmp_path):
     read(tmp_path)
     save(tmp_path / "images/2.png", photo(2)[..., 0].astype(np.uint16) * 9)
     assert [(p.kind, p.file[-5]) for p in faults(look(tmp_path))] == [("images of different kinds", "2")]
+
+
+@pytest.mark.parametrize("name", ["tests", "Tests", "testsets", "testing", "test_set"])
+@pytest.mark.parametrize("other", ["train", "val"])
+@pytest.mark.parametrize(
+    ("image", "mask", "options"),
+    [
+        ("{g}/images/{n}.jpg", "{g}/masks/{n}.png", {}),
+        ("images/{g}/{n}.jpg", "masks/{g}/{n}.png", {}),
+        ("{g}/{n}.jpg", "{g}_labels/{n}.png", {}),
+        ("left/{g}/{n}.jpg", "right/{g}/{n}.png", {"images": "left", "masks": "right"}),
+    ],
+)
+def test_other_names_for_the_test_split(tmp_path, name, other, image, mask, options):
+    expected = write(tmp_path, image, mask, groups=(other, name))
+    dataset = read(tmp_path, **options)
+    assert_paired(dataset, expected)
+    assert dataset.found == {other: 3, "test": 3}
+    assert dataset.split(name) == dataset.split("test")
+
+
+def test_tests_with_no_split_beside_it_is_no_split(tmp_path):
+    groups = ("blood_tests/train", "blood_tests/val", "skin_tests/train")
+    write(tmp_path, "{g}/images/{n}.jpg", "{g}/masks/{n}.png", groups)
+    assert read(tmp_path).found == {"train": 6, "val": 3}
+
+
+@pytest.mark.parametrize(
+    ("mask", "corrected"),
+    [
+        ("masks/{n}.png", "masks/{n}_corrected.png"),
+        ("images/{n}.png", "images/{n} Fixed.png"),
+        ("masks/{n}_mask.png", "masks/{n}_mask_corrected.png"),
+    ],
+)
+def test_some_masks_are_marked_as_corrected(tmp_path, mask, corrected):
+    expected = write(tmp_path, "images/{n}.jpg", mask)
+    expected |= write(tmp_path, "images/{n}.jpg", corrected, names=("d", "e"))
+    assert_paired(read(tmp_path), expected)
+    save(tmp_path / mask.format(n="d"), rows("before"))
+    assert [fault.kind for fault in faults(look(tmp_path))] == ["ambiguous pair"]
+
+
+@pytest.mark.parametrize("image", ["{n}.png", "{n}.tif", "{n}.jpg"])
+def test_cellpose_masks_beside_the_photos(tmp_path, image):
+    expected = write(tmp_path, image, "{n}_cp_masks.png")
+    assert_paired(read(tmp_path), expected)

@@ -444,3 +444,22 @@ def test_a_table_keeps_its_background(tmp_path):
     table = read(folder(tmp_path / "soil", valued(0, 1))).classes
     assert table.from_dict(table.to_dict()).background == 0
     assert read(folder(tmp_path / "cracks", valued(1, 0))).classes.background is None
+
+
+def with_a_rare_name(root, usual, rare, rare_value):
+    for number in range(10):
+        name, value = (usual, 1) if number < 8 else (rare, rare_value)
+        save(root / f"images/pic_{number}.jpg", painted(number))
+        save(root / f"masks/pic_{number}_{name}.png", binary(rows(number), value))
+    return root
+
+
+@pytest.mark.parametrize("names", [("car", "cart"), ("horse", "house")])
+def test_names_that_are_alike_may_be_classes(tmp_path, names):
+    assert read(with_a_rare_name(tmp_path, *names, 2)).classes.names == ["background", *names]
+
+
+def test_only_a_longer_name_is_taken_for_a_slip(tmp_path):
+    assert read(with_a_rare_name(tmp_path / "a", "crack", "crak", 1)).classes.values == [0, 255]
+    (fault,) = faults(look(with_a_rare_name(tmp_path / "b", "car", "cart", 1)))
+    assert "--mask-names classes" in fault.message

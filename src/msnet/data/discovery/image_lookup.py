@@ -13,6 +13,10 @@ from msnet.data.discovery.tree import Tree, by_folder
 _MOST_RIVALS = 64  # files of one name in unrelated folders; past that the name tells nothing
 _MOST_DROPPED = 4  # words at the end of a label's name, as in `x-traffic light-0`
 _ALL, _MOST = 1.0, 0.66  # shares of a folder's names
+_CORRECTED = re.compile(
+    r"[ _.-]+(?:corrected|fixed|edited|revised|reviewed|cleaned|refined|updated|final)(?![^\W_])",
+    re.IGNORECASE,
+)
 
 Matches = dict[Path, list[Path]]  # each label file's best images: none, one, or several that tie
 KeyOf = Callable[[Path], Hashable]
@@ -56,12 +60,27 @@ class Matcher:
     def match(self, labels: Sequence[Path]) -> Matches:
         found: Matches = {}
         for files in by_folder(labels).values():
-            result: Matches = {}
-            for result in self._attempts(files):
-                if any(result.values()):
-                    break
-            found |= result
+            found |= self._with_corrected(self._match_folder(files))
         return found
+
+    def _match_folder(self, files: Sequence[Path]) -> Matches:
+        for matches in self._attempts(files):
+            if any(matches.values()):
+                break
+        return matches
+
+    def _with_corrected(self, matches: Matches) -> Matches:
+        """`y_corrected.png` among `x.png` and `z.png` is matched as `y.png` would be."""
+        former_names = {}
+        for label, images in matches.items():
+            if not images and _CORRECTED.search(label.stem):
+                former_names[label] = label.with_name(_CORRECTED.sub("", label.stem) + label.suffix)
+        if not former_names:
+            return matches
+        again = self._match_folder([former_names.get(label, label) for label in matches])
+        for label, former in former_names.items():
+            matches[label] = again[former]
+        return matches
 
     def _attempts(self, files: Sequence[Path]) -> Iterator[Matches]:
         for placed in (True, False):  # first among the folders that mirror the labels' own

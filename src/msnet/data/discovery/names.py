@@ -22,6 +22,7 @@ _WORD = re.compile(
     rf"(?P<before>{_SPLIT})?(?:(?:(?P<image>{_IMAGE})|(?P<mask>{_MASK}))s?)?(?P<after>{_SPLIT})?"
     r"(?:set|data)?(?P<rest>\d\w*)?"
 )
+_PLURAL = re.compile(r"(test|val|validation|eval|evaluation|holdout)(?:set)?s(\d*)")
 # Things that lie beside a data set, with its file names, and are neither its images nor its labels.
 _ASIDE = (
     "pred preds prediction predictions predicted output outputs result results overlay overlays vis viz "
@@ -82,9 +83,20 @@ def letter_role(name: str) -> Role | None:
     return roles.get(meaning(name).rest)
 
 
+def plural_meaning(name: str) -> Meaning:
+    """With `tests` read as `test`. On its own such a name may be anything, as `blood_tests` is."""
+    singular = []
+    for word in _humps(name):
+        plural = _PLURAL.fullmatch(word)
+        if plural:
+            word = plural[1] + plural[2]
+        singular.append(word)
+    return meaning(" ".join(singular))
+
+
 def split_named(name: str) -> str:
     """ "val" for `val2017` or `Validation`; any other name as it is."""
-    return meaning(name).split or name.casefold()
+    return meaning(name).split or plural_meaning(name).split or name.casefold()
 
 
 def stem_meaning(stem: str) -> tuple[Role | None, tuple[str, ...]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
 from msnet.data.classes.class_files import ClassList
-from msnet.data.discovery.names import Meaning, Role, is_aside, letter_role, meaning
+from msnet.data.discovery.names import Meaning, Role, is_aside, letter_role, meaning, plural_meaning
 from msnet.data.labels import LabelSource
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings
@@ -100,7 +100,7 @@ class Tree:
     def place(self, folder: Path) -> Place:
         if folder not in self._places:
             role, parts = self._chosen.get(folder) or (None, self._parts(folder))
-            meanings = [self._meaning(part) for part in parts]
+            meanings = [self._meaning_below(parts[:at], part) for at, part in enumerate(parts)]
             splits = [m.split for m in meanings if m.split]
             self._places[folder] = Place(
                 role or self._role(parts),
@@ -109,6 +109,27 @@ class Tree:
                 role is None and any(map(is_aside, parts)),
             )
         return self._places[folder]
+
+    def _meaning_below(self, above: tuple[str, ...], name: str) -> Meaning:
+        """`tests` is a split where it lies beside another."""
+        found = self._meaning(name)
+        if not found.split and above in self._holding_splits and plural_meaning(name).split:
+            return plural_meaning(name)
+        return found
+
+    @cached_property
+    def _holding_splits(self) -> set[tuple[str, ...]]:
+        """The folders in which some folder's name says a split."""
+        holding = set()
+        for parts in map(self._parts, self.folders):
+            for at, part in enumerate(parts):
+                if meaning(part).split:
+                    holding.add(parts[:at])
+        for _, parts in self._chosen.values():
+            for at, part in enumerate(parts):
+                if meaning(part).split:
+                    holding.add(parts[:at])
+        return holding
 
     def _meaning(self, name: str) -> Meaning:
         found = meaning(name)

@@ -135,7 +135,7 @@ def _settle_names(
     if are_known and not may_be_inverted:
         return True
     differ = objects_differ(contents.colours)
-    if differ != say_sources(names):
+    if differ != say_sources(names, differ):
         return differ
     first = next(iter(names))
     other = next(label for label, name in names.items() if name != names[first])

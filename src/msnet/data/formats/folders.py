@@ -10,7 +10,7 @@ import numpy as np
 
 from msnet.data.classes.soft_edges import BLUR
 from msnet.data.discovery.image_lookup import Matcher, Matches, bare_stem, plain_stem
-from msnet.data.discovery.names import ASIDE, stem_meaning, words
+from msnet.data.discovery.names import ASIDE, meaning, stem_meaning, words
 from msnet.data.discovery.pairing import add_unlabelled, labels_by_image, pair_of, refuse_several
 from msnet.data.discovery.readings import choose_reading
 from msnet.data.discovery.tree import PICTURE_SUFFIXES, Layout, Tree, by_folder, spread, with_suffix
@@ -250,6 +250,13 @@ def _with_common_ending(files: Sequence[Path]) -> list[Path]:
     masks = [file for name, file in names.items() if len(name) > 1 and name[-1] in endings]
     if len(endings) == 1 and len(masks) >= 0.4 * len(files):
         return with_suffix(masks, *_LOSSLESS)
+    # x.png with Cellpose's x_cp_masks.png
+    worded = []
+    for name, file in names.items():
+        if len(name) > 2 and name[:-2] in names and meaning(name[-1]).role == "mask":
+            worded.append(file)
+    if len(worded) >= 0.4 * len(files):
+        return with_suffix(worded, *_LOSSLESS)
     # x.jpg with x_cat.png and x_dog.png
     photos = {name for name, file in names.items() if file.suffix.lower() not in _LOSSLESS}
     masks = []

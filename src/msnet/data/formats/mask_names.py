@@ -38,15 +38,23 @@ def say_classes(names: Mapping[Path, str]) -> bool:
     return not say_sources(names)
 
 
-def say_sources(names: Mapping[Path, str]) -> bool:
-    """`lab` and `field`, `batch 1` and `batch 2`, or one name and a few slips in typing it."""
+def say_sources(names: Mapping[Path, str], differ: bool = False) -> bool:
+    """`lab` and `field`, `batch 1` and `batch 2`, or one name and a few slips in typing it.
+
+    `differ` is whether each name's objects look different.
+    """
     stems = _stems(names)
     if len(stems) == 1 or all(_SOURCE_WORDS.issuperset(stem.split()) for stem in stems):
         return True
     counts = Counter(names.values())
     usual, most = counts.most_common(1)[0]
     alike = difflib.get_close_matches(usual, counts, len(counts), 0.8)
-    slips = [name for name in alike if 4 * counts[name] <= most]
+    slips = []
+    for name in alike:
+        are_short = max(len(name), len(usual)) <= 4  # one letter makes another word of car
+        stands_out = differ and counts[name] > 1
+        if 4 * counts[name] <= most and not are_short and not stands_out:
+            slips.append(name)
     return len(counts) - len(slips) == 1
 
 
