@@ -4,10 +4,11 @@
     msnet train pieces --out pieces-run --steps 300
     python benchmarks/verdicts.py measure pieces-run pieces
 
-A third of the test photographs chose the score's settings, and is left out here.
+A third of the test photographs chose the settings of the pooled score, and is left out here.
 """
 
 import argparse
+import math
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from per_minute import generated
 from PIL import Image
 
 import msnet
-from msnet.inference.inspection import Inspection
+from msnet.inference.inspection import Inspection, model_scale
 from msnet.measure.verdicts.appearance import fit_limits, how_unlike
 from msnet.measure.verdicts.rule import conformal_threshold, images_needed
 
@@ -51,13 +52,14 @@ def measure(run: Path, data: Path, miss_rates: list[float]) -> None:
     paths = [path for path in paths if photo_of(path) not in for_design]
     segmenter = msnet.load(run)
     names = segmenter.classes.names
-    ours, highest, present, appearances = [], [], [], []
+    highest, pooled, present, appearances = [], [], [], []
     for path, result in zip(paths, segmenter.stream_many(paths), strict=True):
         [piece] = result
         inspections = [Inspection(result.image, [name]).add_all([piece]) for name in names[1:]]
-        ours.append([inspection.score for inspection in inspections])
+        highest.append([inspection.score for inspection in inspections])
         appearances.append(inspections[0].appearance())
-        highest.append(piece[2].probabilities[1:].max(axis=(1, 2)))
+        scale = model_scale(result.image.window, segmenter.preprocessing)
+        pooled.append([pooled_score(chances, scale) for chances in piece[2].probabilities[1:]])
         present.append(np.isin(range(1, len(names)), Image.open(data / "masks/test" / path.name)))
     photos = np.array([photo_of(path) for path in paths])
 
@@ -66,10 +68,18 @@ def measure(run: Path, data: Path, miss_rates: list[float]) -> None:
     for column, name in enumerate(names[1:]):
         defective = np.array(present)[:, column]
         for rate in miss_rates:
-            for title, scores in (("highest probability", highest), ("ours", ours)):
+            for title, scores in (("highest probability", highest), ("pooled", pooled)):
                 means = over_splits(np.array(scores)[:, column], defective, photos, appearances, rate)
                 cells = [name, f"{defective.sum()}, {(~defective).sum()}", f"{rate:.0%}", title]
                 print("|", " | ".join(cells + [f"{mean:.2%}" for mean in means]), "|")
+
+
+def pooled_score(chances: np.ndarray, scale: float) -> float:
+    """The best rival: the mean log-odds of the 16 likeliest pixels, of which those at the edge gain 2."""
+    chances = chances.astype(float).clip(1e-30, 1 - 1e-9)
+    log_odds, edge = np.log(chances / (1 - chances)) + 2, math.ceil(4 / scale)
+    log_odds[edge:-edge, edge:-edge] -= 2
+    return 1 / (1 + math.exp(-np.sort(log_odds, axis=None)[-16:].mean()))
 
 
 def photo_of(path: Path) -> str:

@@ -4,7 +4,6 @@ from PIL import Image, ImageFilter
 
 from msnet.measure.verdicts.appearance import appearance_of, fit_limits, how_unlike
 from msnet.measure.verdicts.rule import conformal_threshold, images_needed
-from msnet.measure.verdicts.score import DefectScore
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.05, 0.07, 0.1, 0.29])
@@ -26,18 +25,6 @@ def test_the_images_needed_are_the_fewest_that_do(rate, needed):
     assert conformal_threshold(list(range(needed)), [], rate) == 0
     with pytest.raises(ValueError, match="defective images"):
         conformal_threshold(list(range(needed - 1)), [], rate)
-
-
-def test_the_score_is_the_same_in_any_pieces():
-    random = np.random.default_rng(0)
-    defect, at_edge = random.random(500).astype(np.float32), random.random(500) < 0.1
-    expected = np.sort(np.log(defect / (1 - defect)) + 2 * at_edge)[-16:].mean()
-    for pieces in (1, 7, 100):
-        score = DefectScore()
-        for part in np.array_split(random.permutation(500), pieces):
-            score.add(defect[part], 1 - defect[part], at_edge[part])
-        assert np.log(score.value / (1 - score.value)) == pytest.approx(expected, abs=1e-4)
-    assert DefectScore().value == 1
 
 
 def fixture(random, part=True, blur=0):

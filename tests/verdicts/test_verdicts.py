@@ -123,6 +123,7 @@ def test_a_mosaic_gets_one_verdict_in_any_pieces(line, monkeypatch):
     segmenter, random = msnet.load(line.run, precision="fp32"), np.random.default_rng(3)
     mosaics = [part(random, flawed, (300, 400))[0] for flawed in (False, True)]
     whole = [segmenter.predict(mosaic).verdict for mosaic in mosaics]
+    assert whole[1].score == pytest.approx(segmenter.predict(mosaics[1]).probabilities[1].max(), abs=1e-5)
     assert whole[0].passed and whole[1].score > 0.9
     monkeypatch.setattr(planning, "_ONE_PIECE_PIXELS", 1)
     monkeypatch.setattr(planning, "_PIECE_SIDE", 256)

@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 
 from msnet.errors import SettingsError
 from msnet.images import Window
-from msnet.inference.assembly import contains
 from msnet.inference.inputs import InputImage
-from msnet.inference.planning import Options, grown, strips
+from msnet.inference.planning import Options, strips
 from msnet.measure.verdicts.appearance import Appearance, appearance_of
 from msnet.measure.verdicts.rule import Verdict, VerdictRule
-from msnet.measure.verdicts.score import EDGE_WIDTH, DefectScore
 from msnet.preprocessing import Preprocessing
 
 if TYPE_CHECKING:
@@ -74,18 +72,18 @@ class Inspection:
 
     def __init__(self, image: InputImage, defects: Sequence[str]) -> None:
         self._image, self._defects = image, defects
-        self._score = DefectScore()
+        self._highest: list[float] = []  # in each part
         self._scale = 1.0
 
     def add(self, prediction: "Prediction") -> None:
         self._scale = model_scale(prediction.pieces[0].tiles[0].window, self._image.preprocessing)
         is_defect = np.isin(prediction.classes.names, self._defects)
-        inner = grown(self._image.region, -math.ceil(EDGE_WIDTH / self._scale)).within(prediction.window)
         for rows, columns in _sampled_pixels(prediction, max(1, int(1 / self._scale))):
             logits = prediction.logits_at(rows, columns)
             chances = prediction.assembler.softmax(logits, prediction.temperature)
-            at_edge = ~contains(inner, rows, columns)
-            self._score.add(chances[is_defect].sum(axis=0), chances[~is_defect].sum(axis=0), at_edge)
+            # In double precision, so that scores near 1 stay apart.
+            defect = chances[is_defect].sum(axis=0, dtype=float)
+            self._highest.append((defect / (defect + chances[~is_defect].sum(axis=0))).max())
 
     def add_all(self, streamed: Iterable[tuple[Window, object, "Prediction"]]) -> "Inspection":
         for _, _, prediction in streamed:
@@ -94,7 +92,10 @@ class Inspection:
 
     @property
     def score(self) -> float:
-        return self._score.value
+        """The highest probability of a defect at any pixel, or 1 where there is none to go by."""
+        if not self._highest or np.isnan(self._highest).any():
+            return 1.0
+        return float(max(self._highest))
 
     def appearance(self) -> Appearance:
         return appearance_at(self._image, self._scale)

@@ -57,7 +57,8 @@ def render_report(
     actions = Adviser(evaluation, rows, confusions, commands).actions(
         results=results, doubtful=doubtful, reliability=reliability, log=log, problems=problems
     )
-    objects, object_charts = {}, {}
+    objects = {}
+    object_charts: dict[class_rows.ClassRow, list[charts.Chart]] = {}
     for own in sorted(evaluation.class_objects, key=lambda own: -(own.found + own.missed)):
         objects[rows[own.row]] = own
         if len(object_charts) < _PLOTTED_CLASSES:

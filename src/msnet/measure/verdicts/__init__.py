@@ -1,1 +1,1 @@
-"""Pass or fail for whole images: a score for defects, a check of appearance, and the rule that joins them."""
+"""Pass or fail for whole images: a check of appearance, and the rule that joins it to a score for defects."""
