@@ -80,7 +80,8 @@ def test_ours_keeps_an_earlier_model_only_for_a_clear_lead(scenes, tmp_path, mon
     torch.testing.assert_close(weights(tmp_path), seen[kept], atol=0, rtol=0, check_stride=False)
 
 
-def test_a_time_budget_covers_everything(scenes, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("reading", "end"), [(5, 30), (40, 40 + 0.4 * 30 + 1)])
+def test_a_time_budget_covers_everything_but_leaves_time_to_train(scenes, tmp_path, monkeypatch, reading, end):
     """On a clock that moves only when work is done: 0.5 s a step and 0.05 s an image."""
     now = [0.0]
 
@@ -94,9 +95,9 @@ def test_a_time_budget_covers_everything(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: now[0])
     monkeypatch.setattr(Learner, "step", costing(Learner.step, 0.5))
     monkeypatch.setattr(SegmentationModel, "scores", costing(SegmentationModel.scores, 0.05))
-    monkeypatch.setattr(launch, "open_dataset", costing(launch.open_dataset, 5))
+    monkeypatch.setattr(launch, "open_dataset", costing(launch.open_dataset, reading))
     train(scenes, tmp_path, time="30s")
-    assert 27 < now[0] <= 31
+    assert end - 3 < now[0] <= end + 1
     rates = [row["learning_rate"] for row in store.read_log(tmp_path) if "loss" in row]
     assert rates[-1] < 0.05 * max(rates)
 
@@ -280,7 +281,7 @@ def test_architecture_flags_as_typed(scenes, tmp_path):
 
 def test_a_training_split_with_one_class_is_refused(tmp_path):
     write_scenes(tmp_path / "data", {"train": 3}, values=(0,))
-    with pytest.raises(DataError, match="fewer than two classes"):
+    with pytest.raises(DataError, match="too few classes"):
         train(write_scenes(tmp_path / "data", {"val": 2}), tmp_path / "run")
 
 

@@ -24,6 +24,7 @@ from msnet.training.run.stopping import Stopped, StopRequests
 from msnet.training.trainer import Trainer
 
 _CHECKPOINT_SECONDS = 120.0
+_LEAST_TRAINING = 0.4  # of a budget in time
 _LOG_ROWS = 200
 _GPU_STEPS_PER_ROW = 20
 _REPORT_SECONDS = 0.5
@@ -164,9 +165,9 @@ class Loop:
         passes = self._scored.cost + (self._checked.cost if self._checked else 0)
         reserve = 1.15 * passes * state.pass_seconds / distributed.world_size()
         reserve += _REPORT_SECONDS + self._saving_seconds
-        # Sound scores are worth running over for, but not worth an untrained model.
-        available = max(recipe.time - reserve, 0.6 * recipe.time) - state.first_step_seconds
-        spent = (state.seconds - state.first_step_seconds) / max(available, 1e-9)
+        # Where reading and scoring leave too little, it is better to run over than to give an untrained model.
+        available = max(recipe.time - reserve - state.first_step_seconds, _LEAST_TRAINING * recipe.time)
+        spent = (state.seconds - state.first_step_seconds) / available
         return min(1.0, max(state.progress, spent))
 
     def _check_if_due(self) -> None:
