@@ -1,12 +1,12 @@
 import csv
 
 import pytest
-from msnet.ablation.study_plan import plan_rows
 from PIL import Image
 from scipy import stats
 
 from msnet import store
 from msnet.ablation.comparison import as_markdown, summarise
+from msnet.ablation.study_plan import plan_rows
 from msnet.ablation.trials import Result
 from msnet.cli import main
 from msnet.errors import SettingsError

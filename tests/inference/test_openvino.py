@@ -10,7 +10,7 @@ import torch
 import msnet
 from msnet.errors import SettingsError
 from msnet.inference.backends import halves
-from msnet.inference.backends.openvino import choosing, int8, library
+from msnet.inference.backends.openvino import choosing, library, quantised_halves
 from msnet.inference.backends.openvino.running import OpenVinoBackend
 from msnet.models import build_model, find_spec
 from msnet.store import save_model
@@ -117,11 +117,11 @@ def test_video_takes_8_bit_halves_only_if_they_stay_close(tmp_path, monkeypatch,
     monkeypatch.setattr(msnet.hardware, "choose_precision", lambda *choice: torch.float32)
     exact = next(load(run).video(frames)).probabilities
     assert not list(cache.glob("*/*/*.xml"))  # a precision that was asked for is kept to
-    monkeypatch.setattr(int8, "_MOST_ERROR", {"slave.xml": 0, "master.xml": 0})
+    monkeypatch.setattr(quantised_halves, "_MOST_ERROR", {"slave.xml": 0, "master.xml": 0})
     assert np.array_equal(next(msnet.load(run, device="cpu").video(frames)).probabilities, exact)
 
     shutil.rmtree(cache)
-    monkeypatch.setattr(int8, "_MOST_ERROR", {"slave.xml": 1, "master.xml": 1})
+    monkeypatch.setattr(quantised_halves, "_MOST_ERROR", {"slave.xml": 1, "master.xml": 1})
     assert 0 < np.abs(next(msnet.load(run, device="cpu").video(frames)).probabilities - exact).mean() < 0.02
 
 

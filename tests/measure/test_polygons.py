@@ -8,7 +8,7 @@ from shapely.geometry import shape
 from msnet.errors import DataError
 from msnet.images import ImageInfo
 from msnet.measure import MeasureOptions, ObjectClasses, PolygonWriter
-from msnet.measure.polygons import writing
+from msnet.measure.polygons import gis_files
 from tests.measure.helpers import TABLE, discs, objects_in, random_mask
 
 
@@ -38,7 +38,7 @@ def drawn(polygons, values, x, y):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_polygons_are_valid_and_give_the_mask_back(tmp_path, seed, monkeypatch):
-    monkeypatch.setattr(writing, "_BATCH", 5)
+    monkeypatch.setattr(gis_files, "_BATCH", 5)
     mask = random_mask(seed)
     polygons, properties = read(write(tmp_path / "a.geojson", mask))
     y, x = np.indices(mask.shape) + 0.5
@@ -97,7 +97,7 @@ def test_a_map_of_a_pole_is_sent_to_geopackage(tmp_path):
 @pytest.mark.parametrize("mask", [random_mask(1), np.zeros((4, 4), np.int16)])
 def test_a_geopackage_is_in_the_rasters_own_crs(tmp_path, mask, monkeypatch):
     pyogrio = pytest.importorskip("pyogrio")
-    monkeypatch.setattr(writing, "_BATCH", 50)
+    monkeypatch.setattr(gis_files, "_BATCH", 50)
     path = write(tmp_path / "a.gpkg", mask, "EPSG:32633", (2, 0, 400_000, 0, -2, 5e6))
     meta, _, polygons, columns = pyogrio.raw.read(path)
     values = columns[list(meta["fields"]).index("value")]

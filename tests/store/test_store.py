@@ -17,10 +17,12 @@ from tests.toys import toy_config, toy_model, toy_run
 FORMAT_1 = Path(__file__).parent / "format-1"
 
 
-@pytest.mark.parametrize("name", ["practical", "colours-tiled", "paper"])
-def test_format_1_loads_for_good(name):
+STORED_RUNS = [path.parent for path in sorted(FORMAT_1.parent.glob("format-*/*/expected.npy"))]
+
+
+@pytest.mark.parametrize("folder", STORED_RUNS, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
+def test_every_format_loads_for_good(folder):
     """Never write these folders again: they stand for what users have stored."""
-    folder = FORMAT_1 / name
     prediction = msnet.load(folder, precision="fp32", device="cpu").predict(FORMAT_1 / "image.png")
     expected = np.load(folder / "expected.npy").astype(np.float32)
     np.testing.assert_allclose(prediction.probabilities, expected, atol=2e-3)

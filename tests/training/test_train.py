@@ -81,7 +81,9 @@ def test_ours_keeps_an_earlier_model_only_for_a_clear_lead(scenes, tmp_path, mon
 
 
 @pytest.mark.parametrize(("reading", "end"), [(5, 30), (40, 40 + 0.4 * 30 + 1)])
-def test_a_time_budget_covers_everything_but_leaves_time_to_train(scenes, tmp_path, monkeypatch, reading, end):
+def test_a_time_budget_covers_everything_but_leaves_time_to_train(
+    scenes, tmp_path, monkeypatch, reading, end
+):
     """On a clock that moves only when work is done: 0.5 s a step and 0.05 s an image."""
     now = [0.0]
 

@@ -18,8 +18,8 @@ from msnet.errors import DataError, RunError
 from msnet.metrics import Scores
 from msnet.tuning import tune_crf
 from msnet.tuning import tuner as tuning_module
-from msnet.tuning.halves import halves, parts
 from msnet.tuning.search import STARTS, Search
+from msnet.tuning.search_images import halves, parts
 from tests.toys import toy_run, write_scenes
 
 TRUTH = CRFSettings(6, 20, 15, 1, 1, iterations=5)

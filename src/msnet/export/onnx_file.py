@@ -12,7 +12,7 @@ from msnet import store
 from msnet.data import DataOptions
 from msnet.errors import ExportError, SettingsError
 from msnet.export.bundling import bundle
-from msnet.export.neighbours import EXPORTED_FROM, exports_of_others, weights_digest
+from msnet.export.earlier_exports import EXPORTED_FROM, exports_of_others, weights_digest
 from msnet.files import OutputFolder, OverwriteError, writing_file
 from msnet.progress import note
 

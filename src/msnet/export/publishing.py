@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from msnet import store
 from msnet.classes import printable, to_hex
 from msnet.errors import ExportError
-from msnet.export.neighbours import EXPORTED_FROM, exports_of_others, weights_digest
+from msnet.export.earlier_exports import EXPORTED_FROM, exports_of_others, weights_digest
 from msnet.files import OutputFolder, OverwriteError
 from msnet.models import MODELS
 from msnet.settings import Settings

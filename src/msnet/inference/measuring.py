@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from msnet.classes import IGNORE, ClassTable
 from msnet.images import ImageInfo, Window, windows
 from msnet.measure import ImageMeasurer, MaskPiece, MeasuredObject, MeasureOptions, ObjectClasses
-from msnet.measure.polygons.writing import Features, polygons_in
+from msnet.measure.polygons.gis_files import Features, polygons_in
 
 if TYPE_CHECKING:
     from msnet.inference.prediction import Prediction

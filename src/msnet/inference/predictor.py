@@ -33,7 +33,7 @@ from msnet.preprocessing import Preprocessing, Scaling
 if TYPE_CHECKING:
     from msnet.crf import CRFSettings
     from msnet.data.reading.processes import Processes
-    from msnet.inference.video.predicting import VideoPredictions
+    from msnet.inference.video.frame_predictions import VideoPredictions
 
 _GROUP_PIXELS = 2**24  # of the images that wait for their batch to fill
 
@@ -178,7 +178,7 @@ class Predictor:
         those of `predict`, whose options apply. A `live` source, as cameras and streams are, drops late frames.
         """
         require_video_libraries()
-        from msnet.inference.video.predicting import VideoPredictions
+        from msnet.inference.video.frame_predictions import VideoPredictions
 
         return VideoPredictions(self, source, key_every, live, Options(**options))
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from msnet.classes import IGNORE
 from msnet.images import ImageInfo
+from msnet.measure.measure_options import MeasureOptions, ObjectClasses
 from msnet.measure.objects import MeasuredObject, ObjectFinder
-from msnet.measure.options import MeasureOptions, ObjectClasses
 from msnet.measure.regions.pieces import MaskPiece
 from msnet.measure.regions.runs import encode
 from msnet.measure.regions.specks import remove_specks

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from msnet.classes import IGNORE
 from msnet.images import Window
-from msnet.measure.options import ObjectClasses
-from msnet.measure.polygons.geometry import polygons_of
+from msnet.measure.measure_options import ObjectClasses
+from msnet.measure.polygons.valid_polygons import polygons_of
 from msnet.measure.regions import touching
 from msnet.measure.regions.finder import RegionFinder, Regions
 from msnet.measure.regions.outlines import trace

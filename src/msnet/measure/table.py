@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from msnet.measure.measure_options import ObjectClasses
 from msnet.measure.objects import MeasuredObject
-from msnet.measure.options import ObjectClasses
 
 _COLUMNS = (
     "object class area_px area unit perimeter length width span length_unit x y "

@@ -24,8 +24,8 @@ from msnet.images import Window
 from msnet.inference import Prediction, Segmenter
 from msnet.metrics import Scores
 from msnet.progress import Bar, bar, note
-from msnet.tuning.halves import halves, parts, validation_images
 from msnet.tuning.search import STARTS, Matrix, Search, Trial, labelled_iou
+from msnet.tuning.search_images import halves, parts, validation_images
 
 LEAST_GAIN = 0.001  # of mIoU; less is noise, and not worth the CRF's time
 _SEARCH_SHARE = 0.7  # of the budget; more where measuring needs less

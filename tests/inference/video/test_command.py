@@ -8,8 +8,8 @@ from PIL import Image
 
 import msnet
 from msnet.inference.files import videos
-from msnet.inference.video import predicting
-from msnet.inference.video.reading import open_video
+from msnet.inference.video import frame_predictions
+from msnet.inference.video.video_reader import open_video
 from tests.inference.test_predict_command import CLASSES, predict
 from tests.inference.test_predict_objects import objects_of, table
 from tests.inference.video.clips import pan, write_clip
@@ -33,7 +33,7 @@ def frames_in(folder):
 
 
 def stop_after(monkeypatch, count):
-    advance = predicting.VideoPredictions.__next__
+    advance = frame_predictions.VideoPredictions.__next__
 
     def interrupted(video):
         frame = advance(video)
@@ -41,7 +41,7 @@ def stop_after(monkeypatch, count):
             raise KeyboardInterrupt
         return frame
 
-    monkeypatch.setattr(predicting.VideoPredictions, "__next__", interrupted)
+    monkeypatch.setattr(frame_predictions.VideoPredictions, "__next__", interrupted)
 
 
 def test_each_frame_gets_its_mask_its_polygons_and_its_rows(run, clip, monkeypatch):
@@ -82,7 +82,7 @@ def test_an_interrupted_video_keeps_its_overlay_and_is_not_finished(run, clip, m
 
 
 def test_a_recording_ends_with_ctrl_c_hides_its_password_and_is_not_replaced(run, clip, monkeypatch, capsys):
-    monkeypatch.setattr(predicting, "open_video", lambda _, **options: open_video(clip, **options))
+    monkeypatch.setattr(frame_predictions, "open_video", lambda _, **options: open_video(clip, **options))
     stop_after(monkeypatch, 3)
     address = "rtsp://me:secret@camera.invalid/door"
     assert predict(run, address, "--out", "out", "--areas", "out/areas.csv") == 0

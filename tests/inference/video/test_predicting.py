@@ -13,7 +13,7 @@ from msnet.inference.backends import Backend, Halves
 from msnet.inference.inputs import standardise
 from msnet.inference.predictor import Predictor
 from msnet.inference.video import parts, tracking
-from msnet.inference.video.reading import Video
+from msnet.inference.video.video_reader import Video
 from msnet.models import build_model
 from msnet.models.normaliser import Normaliser
 from tests.inference.video.clips import pan, texture, write_clip

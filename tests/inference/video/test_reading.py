@@ -14,9 +14,9 @@ import pytest
 from PIL import Image
 
 from msnet.errors import DataError
-from msnet.inference.video import reading, sources
-from msnet.inference.video.reading import Video, open_video
-from msnet.inference.video.writing import VideoWriter
+from msnet.inference.video import sources, video_reader
+from msnet.inference.video.mp4 import VideoWriter
+from msnet.inference.video.video_reader import Video, open_video
 from tests.inference.video.clips import difference, pan, write_clip
 
 
@@ -223,7 +223,7 @@ def test_a_stream_with_no_end_is_live_and_outlasts_a_bad_frame(monkeypatch):
         video = Video(f"tcp://127.0.0.1:{server.getsockname()[1]}")
         assert video.live and video.length is None
         clock = itertools.count(100, 0.5)
-        monkeypatch.setattr(reading, "time", mock.Mock(monotonic=lambda: next(clock)))
+        monkeypatch.setattr(video_reader, "time", mock.Mock(monotonic=lambda: next(clock)))
         assert [frame.time for frame in video] == [0.5 * number for number in range(39)]
 
 

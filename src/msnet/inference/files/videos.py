@@ -25,7 +25,7 @@ from msnet.measure import ObjectClasses
 from msnet.progress import bar, note
 
 if TYPE_CHECKING:
-    from msnet.inference.video.predicting import FramePrediction, VideoPredictions
+    from msnet.inference.video.frame_predictions import FramePrediction, VideoPredictions
 
 _FRAME_FILE = re.compile(r"\d{6,}(\.png|_confidence\.png|\.geojson|\.gpkg)")
 _WAITING_FRAMES = 8
@@ -117,7 +117,7 @@ class FrameWriter:
                 file = stack.enter_context(scratch[job.objects].open("w", newline="", encoding="utf-8"))
                 self._table = csv.writer(file)
             if self._extras.overlay:
-                from msnet.inference.video.writing import VideoWriter
+                from msnet.inference.video.mp4 import VideoWriter
 
                 self._overlay = stack.enter_context(VideoWriter(scratch[job.overlay], video.rate))
             try:

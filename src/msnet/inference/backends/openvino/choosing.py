@@ -12,7 +12,7 @@ from msnet.errors import SettingsError
 from msnet.inference.backends import Halves
 from msnet.inference.backends.openvino import cache, library
 from msnet.inference.backends.openvino.converting import convert
-from msnet.inference.backends.openvino.int8 import quantise
+from msnet.inference.backends.openvino.quantised_halves import quantise
 from msnet.inference.backends.openvino.running import Graphs, OpenVinoBackend, OpenVinoHalves, core
 from msnet.models import PAPER_LINK
 from msnet.progress import note

@@ -22,9 +22,9 @@ from msnet.inference.inputs import InputImage, resize_pixels
 from msnet.inference.planning import Options, PiecePlan, Tile
 from msnet.inference.prediction import Prediction
 from msnet.inference.video.live import NewestFrames
-from msnet.inference.video.reading import open_video
 from msnet.inference.video.sources import Frame, VideoSource
 from msnet.inference.video.tracking import Answer, LiveTracker, Tracker
+from msnet.inference.video.video_reader import open_video
 from msnet.measure.verdicts.rule import Verdict
 
 if TYPE_CHECKING:

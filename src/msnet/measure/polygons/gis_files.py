@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from msnet.images import ImageInfo
+from msnet.measure.measure_options import ObjectClasses
 from msnet.measure.objects import MeasuredObject
-from msnet.measure.options import ObjectClasses
-from msnet.measure.polygons.geometry import Polygons, ToLongitudeLatitude, on_map, simplified
+from msnet.measure.polygons.valid_polygons import Polygons, ToLongitudeLatitude, on_map, simplified
 from msnet.measure.table import rounded
 
 _BATCH = 2000
