@@ -30,18 +30,28 @@ def to_hex(colour: Sequence[int]) -> str:
 def parse_colour(text: str) -> Colour | None:
     """Read `#8429f6`, `132,41,246`, `(132 41 246)` or `rgb(132, 41, 246)`; None for any other text."""
     text = text.strip().lower()
-    if match := re.fullmatch(r"#([0-9a-f]{6})(?:[0-9a-f]{2})?", text):
-        red, green, blue = bytes.fromhex(match[1])
-    elif match := re.fullmatch(r"(?:rgb)?[(\[]?\s*(\d+)[,;\s]+(\d+)[,;\s]+(\d+)\s*[)\]]?", text):
-        red, green, blue = map(int, match.groups())
+    in_hex = re.fullmatch(r"#([0-9a-f]{6})(?:[0-9a-f]{2})?", text)
+    in_numbers = re.fullmatch(r"(?:rgb)?[(\[]?\s*(\d+)[,;\s]+(\d+)[,;\s]+(\d+)\s*[)\]]?", text)
+    if in_hex:
+        red, green, blue = bytes.fromhex(in_hex[1])
+    elif in_numbers:
+        red, green, blue = map(int, in_numbers.groups())
     else:
         return None
-    return (red, green, blue) if max(red, green, blue) < 256 else None
+    if max(red, green, blue) > 255:
+        return None
+    return red, green, blue
 
 
 def printable(text: str) -> str:
     """`text` with a space for each control code, which a terminal or a page would otherwise obey."""
-    return "".join(letter if letter.isprintable() or letter in _JOINERS else " " for letter in text)
+    letters = []
+    for letter in text:
+        if letter.isprintable() or letter in _JOINERS:
+            letters.append(letter)
+        else:
+            letters.append(" ")
+    return "".join(letters)
 
 
 def fold(name: str) -> str:
@@ -53,13 +63,17 @@ def describe(key: Key) -> str:
     """A key as the user would type it."""
     if key is None:
         return "undrawn"
-    return to_hex(key) if isinstance(key, tuple) else str(key)
+    if isinstance(key, tuple):
+        return to_hex(key)
+    return str(key)
 
 
 def default_colour(row: int) -> Colour:
     """A colour for a class that has none. Golden-ratio steps in hue keep neighbouring rows apart."""
-    hue, saturation = (0.58 + row * 0.618034) % 1, (0.75, 0.95, 0.5)[row % 3]
-    red, green, blue = colorsys.hsv_to_rgb(hue, saturation, (0.95, 0.7)[row // 3 % 2])
+    hue = (0.58 + row * 0.618034) % 1
+    saturation = (0.75, 0.95, 0.5)[row % 3]
+    brightness = (0.95, 0.7)[row // 3 % 2]
+    red, green, blue = colorsys.hsv_to_rgb(hue, saturation, brightness)
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
@@ -81,26 +95,42 @@ class Reading:
         if key in self.rows:
             return self.rows[key]
         if isinstance(key, tuple):
-            return self.rows.get(key[0]) if len(set(key)) == 1 else None
-        return self.rows.get((key, key, key)) if self.by_colour and key is not None else None
+            if len(set(key)) == 1:
+                return self.rows.get(key[0])
+        elif self.by_colour and key is not None:
+            return self.rows.get((key, key, key))
+        return None
 
     def to_dict(self) -> dict[str, Any]:
-        rows = self.rows.items()
-        stored = {
-            "values": {str(key): row for key, row in rows if isinstance(key, int)},
-            "colours": {to_hex(key): row for key, row in rows if isinstance(key, tuple)},
-            "names": {key: row for key, row in rows if isinstance(key, str)},
+        values, colours, names = {}, {}, {}
+        for key, row in self.rows.items():
+            if isinstance(key, int):
+                values[str(key)] = row
+            elif isinstance(key, tuple):
+                colours[to_hex(key)] = row
+            elif isinstance(key, str):
+                names[key] = row
+        stored: dict[str, Any] = {
+            "values": values,
+            "colours": colours,
+            "names": names,
             "undrawn": self.rows.get(None),
             "by_colour": self.by_colour,
             "tolerance": self.tolerance,
             "line_width": self.line_width,
         }
-        return stored if self.shown_greys else stored | {"shown_greys": False}
+        if not self.shown_greys:
+            stored["shown_greys"] = False
+        return stored
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        rows: dict[Key, int] = {int(value): row for value, row in stored["values"].items()}
-        rows |= {parse_colour(colour): row for colour, row in stored["colours"].items()} | stored["names"]
+        rows: dict[Key, int] = {}
+        for value, row in stored["values"].items():
+            rows[int(value)] = row
+        for colour, row in stored["colours"].items():
+            rows[parse_colour(colour)] = row
+        rows = rows | stored["names"]
         if stored["undrawn"] is not None:
             rows[None] = stored["undrawn"]
         shown_greys = bool(stored.get("shown_greys", True))
@@ -130,29 +160,35 @@ class ClassTable:
     @classmethod
     def from_names(cls, names: Sequence[str], values: Sequence[int] | None = None) -> Self:
         """A table for index masks that hold `values` (0, 1, 2... by default), and 255 for "ignore"."""
-        values = list(range(len(names)) if values is None else values)
+        if values is None:
+            values = range(len(names))
         ignored: list[int | str] = [] if 255 in values else [255]
         rows: dict[Key, int] = dict.fromkeys(ignored, IGNORE)
         for row, (name, value) in enumerate(zip(names, values, strict=True)):
             rows[value] = rows[fold(name)] = row
-        return cls(list(names), values, list(map(default_colour, range(len(names)))), Reading(rows), ignored)
+        palette = list(map(default_colour, range(len(names))))
+        return cls(list(names), list(values), palette, Reading(rows), ignored)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON."""
-        stored = {
+        stored: dict[str, Any] = {
             "names": list(self.names),
             "values": list(self.values),
             "colours": [to_hex(colour) for colour in self.palette],
             "ignored": list(self.ignored),
             "reading": self.reading.to_dict(),
         }
-        return stored if self.background is None else stored | {"background": self.background}
+        if self.background is not None:
+            stored["background"] = self.background
+        return stored
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         """The inverse of `to_dict`. Raises KeyError, TypeError or ValueError where `stored` is damaged."""
-        names, values = list(stored["names"]), [int(value) for value in stored["values"]]
-        palette = [colour for text in stored["colours"] if (colour := parse_colour(text))]
+        names = list(stored["names"])
+        values = list(map(int, stored["values"]))
+        colours = map(parse_colour, stored["colours"])
+        palette = [colour for colour in colours if colour]
         if not len(names) == len(values) == len(palette):
             raise ValueError("the class table needs one name, one value and one colour for each class")
         background = stored.get("background")

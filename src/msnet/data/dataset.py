@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from msnet.classes import IGNORE, ClassTable, Reading
@@ -13,7 +14,7 @@ from msnet.data.checks.samples import check_samples
 from msnet.data.classes.class_files import ClassList, ListedClass, read_class_file
 from msnet.data.classes.settle import new_table, reading_by_table
 from msnet.data.discovery.names import split_named
-from msnet.data.discovery.tree import Pair
+from msnet.data.discovery.tree import Layout, Pair
 from msnet.data.labels import MaskFile, rows_of
 from msnet.data.layout import find_layout
 from msnet.data.options import DataOptions
@@ -49,7 +50,7 @@ class Dataset:
         """A split by its usual name or a folder's (such as val2017); "all" is every sample."""
         key = split_named(name)
         if key == "all":
-            return tuple(sample for samples in self.splits.values() for sample in samples)
+            return tuple(chain.from_iterable(self.splits.values()))
         if key not in self.splits:
             raise _no_such_split(self.root, name, self.found or self.splits)
         return self.splits[key]
@@ -71,9 +72,15 @@ def open_dataset(
     dataset = inspect_dataset(path, options, classes=classes, splits=splits, processes=processes)
     for line in dataset.decisions + format_unused(dataset.unused):
         note(line)
-    if warnings := [problem for problem in dataset.problems if not problem.fatal]:
+    warnings, fatal = [], []
+    for problem in dataset.problems:
+        if problem.fatal:
+            fatal.append(problem)
+        else:
+            warnings.append(problem)
+    if warnings:
         note(format_problems(warnings, limit=2))
-    if fatal := [problem for problem in dataset.problems if problem.fatal]:
+    if fatal:
         raise DataError(f"{path} cannot be used as it is.\n{format_problems(fatal)}")
     return dataset
 
@@ -87,7 +94,9 @@ def inspect_dataset(
     processes: Processes | None = None,
 ) -> Dataset:
     """As `open_dataset`, but silent, and with fatal problems in the result. It never writes a file."""
-    given = read_class_file(Path(options.classes)) if options.classes else None
+    given = None
+    if options.classes:
+        given = read_class_file(Path(options.classes))
     root, layout = find_layout(Path(path), options, _class_names(given, classes))
     options = replace(options, undrawn=options.undrawn or layout.undrawn_are)
     findings = layout.findings
@@ -95,17 +104,8 @@ def inspect_dataset(
     found = {name: counts[name] for name in SPLITS if name in counts}
     wanted = _wanted_splits(root, found, splits)
 
-    # Pictures in the other splits are looked at too, but not their labels: training must not see them.
-    pairs = [pair for pair in layout.pairs if (pair.split or "all") in wanted or "train" in wanted]
-    if classes and classes.reading.shown_greys:
-        pairs = list(map(_with_shown_greys, pairs))
-    line_width = options.line_width or (classes.reading if classes else Reading).line_width
-    scanned = PairScan(pairs, wanted, options, line_width, findings, processes).by_split()
-    groups = {name: scanned.get(name, []) for name in found}
-    separate_copies(groups, findings)
-    separate_ground(groups, options, findings)
-    groups = {name: group for name, group in groups.items() if name in wanted and group}
-    facts = [fact for group in groups.values() for fact in group]
+    groups = _scan(layout, found, wanted, classes, options, processes)
+    facts = list(chain.from_iterable(groups.values()))
     check_pairs(facts, options, findings)
 
     dataset = Dataset(root, layout.name, _NO_CLASSES, {}, findings.decisions, findings.problems, found)
@@ -126,6 +126,35 @@ def inspect_dataset(
         samples[name] = tuple(_sample(fact, root, table, reading) for fact in group)
     check_samples(root, samples, table, options, findings, own_table=classes is None)
     return replace(dataset, classes=table, splits=samples, lines=lines)
+
+
+def _scan(
+    layout: Layout,
+    splits: Collection[str],
+    wanted: set[str],
+    classes: ClassTable | None,
+    options: DataOptions,
+    processes: Processes | None,
+) -> dict[str, list[Facts]]:
+    """What the files of each wanted split hold, less the pairs that would leak between splits."""
+    pairs = layout.pairs
+    # For training, pictures in the other splits are looked at too, but not their labels: it must not see them.
+    if "train" not in wanted:
+        pairs = [pair for pair in pairs if (pair.split or "all") in wanted]
+    line_width = options.line_width or Reading.line_width
+    if classes:
+        line_width = options.line_width or classes.reading.line_width
+        if classes.reading.shown_greys:
+            pairs = list(map(_with_shown_greys, pairs))
+    scanned = PairScan(pairs, wanted, options, line_width, layout.findings, processes).by_split()
+    groups = {name: scanned.get(name, []) for name in splits}
+    separate_copies(groups, layout.findings)
+    separate_ground(groups, options, layout.findings)
+    kept = {}
+    for name, group in groups.items():
+        if name in wanted and group:
+            kept[name] = group
+    return kept
 
 
 def _with_shown_greys(pair: Pair) -> Pair:
@@ -152,8 +181,9 @@ def _wanted_splits(root: Path, found: Collection[str], asked: Collection[str] | 
 
 
 def _no_such_split(root: Path, name: str, splits: Collection[str]) -> DataError:
-    there = "It has no splits, only 'all'." if "all" in splits else f"It has: {', '.join(splits)}, and all."
-    return DataError(f"{root} has no split {name!r}. {there}")
+    if "all" in splits:
+        return DataError(f"{root} has no split {name!r}. It has no splits, only 'all'.")
+    return DataError(f"{root} has no split {name!r}. It has: {', '.join(splits)}, and all.")
 
 
 def _sample(facts: Facts, root: Path, classes: ClassTable, reading: Reading | None) -> Sample:
@@ -202,5 +232,7 @@ def class_pixels(samples: Sequence[Sample], classes: ClassTable) -> list[int]:
 
 def class_images(samples: Sequence[Sample], classes: ClassTable) -> list[int]:
     """How many of `samples` hold each class."""
-    totals = Counter(row for sample in samples for row in sample.counts)
+    totals: Counter[int] = Counter()
+    for sample in samples:
+        totals.update(sample.counts.keys())
     return [totals[row] for row in range(len(classes))]

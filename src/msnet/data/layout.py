@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from msnet.data.classes.class_files import ClassList
 from msnet.data.discovery.class_lists import find_class_list
 from msnet.data.discovery.dataset_yaml import find_config
 from msnet.data.discovery.readings import choose_reading, leave_illustrations
@@ -17,6 +18,7 @@ from msnet.data.problems import TWO_SPLITS, Findings, listing
 from msnet.errors import DataError
 
 _SPLIT_ORDER = (None, "train", "val", "test")
+_GIVE_FOLDER = "Give the folder that holds the images and their labels."
 
 
 def find_layout(path: Path, options: DataOptions, class_names: Sequence[str] | None) -> tuple[Path, Layout]:
@@ -25,19 +27,26 @@ def find_layout(path: Path, options: DataOptions, class_names: Sequence[str] | N
     `class_names` are those of --classes or of a model, which take the place of the folder's own list.
     """
     path = Path(os.path.abspath(path))  # noqa: PTH100 (resolving links would change the names)
-    is_config = path.is_file() and path.suffix.lower() in (".yaml", ".yml")
-    if not path.is_dir() and not is_config:
-        what = "is a file" if path.exists() else "does not exist"
-        raise DataError(f"{path} {what}. Give the folder that holds the images and their labels.")
-    tree = Tree(path.parent if is_config else path, options)
-    config = find_config(tree, path if is_config else None)
+    if path.is_dir():
+        tree = Tree(path, options)
+        config = find_config(tree, None)
+    elif path.is_file() and path.suffix.lower() in (".yaml", ".yml"):
+        tree = Tree(path.parent, options)
+        config = find_config(tree, path)
+    elif path.exists():
+        raise DataError(f"{path} is a file. {_GIVE_FOLDER}")
+    else:
+        raise DataError(f"{path} does not exist. {_GIVE_FOLDER}")
     if config:
         if not config.top.is_relative_to(tree.root):
             tree = Tree(config.top, options)
         config.narrow(tree)
     about_list = Findings()
-    class_list = config.classes if config else None
-    class_list = class_list or find_class_list(tree, about_list, needed=class_names is None)
+    class_list: ClassList | None
+    if config and config.classes:
+        class_list = config.classes
+    else:
+        class_list = find_class_list(tree, about_list, needed=class_names is None)
     if class_names is None and class_list:
         class_names = [entry.drawn_as or entry.name for entry in class_list.entries]
     tree.class_names = list(class_names or ())
@@ -48,7 +57,7 @@ def find_layout(path: Path, options: DataOptions, class_names: Sequence[str] | N
         layout.classes = class_list or layout.usual_classes
     if config:
         config.apply(layout)
-    if not (is_benchmark and any(pair.split for pair in layout.pairs)):
+    if not (is_benchmark and any(layout.splits)):
         apply_lists(tree, layout)
     _settle_unlabelled(layout, options)
     _settle_splits(layout)
@@ -61,32 +70,47 @@ def find_layout(path: Path, options: DataOptions, class_names: Sequence[str] | N
 def _read(tree: Tree) -> tuple[Layout, bool]:
     """The layout, and whether it is a benchmark's, whose splits no other list changes."""
     for find in FIXED_READERS:
-        if layout := find(tree):
+        layout = find(tree)
+        if layout:
             return layout, find in BENCHMARK_READERS
-    layouts = list(filter(None, (find(tree) for find in READERS)))
+    layouts = []
+    for find in READERS:
+        layout = find(tree)
+        if layout:
+            layouts.append(layout)
     if layouts:
         layout = choose_reading(tree, layouts)
         leave_illustrations(tree, layout)
         return layout, False
+    raise DataError(_why_no_pairs(tree))
+
+
+def _why_no_pairs(tree: Tree) -> str:
     pictures = by_folder(with_suffix(tree.files, *PICTURE_SUFFIXES))
     if not pictures:
-        raise DataError(f"{tree.root} holds no JPEG, PNG, TIFF, BMP or WebP image. Unpack any archive first.")
-    seen = listing(f"{folder.relative_to(tree.root)} ({len(files)})" for folder, files in pictures.items())
-    others = [file for file in tree.files if file.suffix.lower() not in PICTURE_SUFFIXES]
-    unread = f" No labels were found in {listing((file.name for file in others), 3)}." if others else ""
-    raise DataError(
-        f"No image in {tree.root} has labels of the same name. Its pictures are in: {seen}.{unread} Give the "
-        "folder that holds both images and labels, or name them with --images and --masks."
-    )
+        return f"{tree.root} holds no JPEG, PNG, TIFF, BMP or WebP image. Unpack any archive first."
+    folders = []
+    for folder, files in pictures.items():
+        folders.append(f"{folder.relative_to(tree.root)} ({len(files)})")
+    message = f"No image in {tree.root} has labels of the same name. Its pictures are in: {listing(folders)}."
+    others = []
+    for file in tree.files:
+        if file.suffix.lower() not in PICTURE_SUFFIXES:
+            others.append(file.name)
+    if others:
+        message += f" No labels were found in {listing(others, 3)}."
+    return f"{message} Give the folder that holds both images and labels, or name them with --images and --masks."
 
 
 def _settle_unlabelled(layout: Layout, options: DataOptions) -> None:
     """A photo with no labels may be clean or not yet labelled. Only the user or the format can say."""
-    findings, photos = layout.findings, layout.unlabelled
-    labelled = {pair.split for pair in layout.pairs}
-    if labelled and "test" not in labelled:
-        findings.leave("the test split has no labels", *(photo for photo, split in photos if split == "test"))
-        photos = [(photo, split) for photo, split in photos if split != "test"]
+    findings, labelled = layout.findings, layout.splits
+    photos = []
+    for photo, split in layout.unlabelled:
+        if split == "test" and labelled and "test" not in labelled:
+            findings.leave("the test split has no labels", photo)
+        else:
+            photos.append((photo, split))
     if not photos:
         return
     choice = options.unlabelled or layout.unlabelled_are
@@ -95,13 +119,15 @@ def _settle_unlabelled(layout: Layout, options: DataOptions) -> None:
         # No format means that a whole split is clean: its labels have gone missing.
         choice, photos = None, whole_splits
     if choice == "background":
-        layout.pairs += [Pair(photo, Blank(photo), split) for photo, split in photos]
+        for photo, split in photos:
+            layout.pairs.append(Pair(photo, Blank(photo), split))
         findings.decide(
             f"{len(photos)} images with no labels, such as {photos[0][0]}, are all background "
             "(or --unlabelled skip)."
         )
     elif choice == "skip":
-        findings.leave("they have no labels (or --unlabelled background)", *(photo for photo, _ in photos))
+        for photo, _ in photos:
+            findings.leave("they have no labels (or --unlabelled background)", photo)
     else:
         for photo, _ in photos:
             message = (
@@ -115,12 +141,16 @@ def _settle_splits(layout: Layout) -> None:
     """One split for each pair. An image that two lists name is kept from training, unless that empties it."""
     loose = [pair for pair in layout.pairs if not pair.split]
     if 0 < len(loose) < len(layout.pairs):
-        layout.pairs = [pair._replace(split=pair.split or "train") for pair in layout.pairs]
+        for at, pair in enumerate(layout.pairs):
+            if not pair.split:
+                layout.pairs[at] = pair._replace(split="train")
         layout.findings.decide(f"{len(loose)} pairs in no split, such as {loose[0].image}, go to train.")
     pairs = sorted(layout.pairs, key=lambda pair: _SPLIT_ORDER.index(pair.split))
     kept = {pair.image: pair for pair in pairs}
     if not any(pair.split == "train" for pair in kept.values()):
-        kept |= {pair.image: pair for pair in pairs if pair.split == "train"}
+        for pair in pairs:
+            if pair.split == "train":
+                kept[pair.image] = pair
     for pair in pairs:
         split = kept[pair.image].split
         if split != pair.split:

@@ -1,110 +1,69 @@
-"""Which line of a class list, and which of the user's options, belongs to which key in the labels."""
+"""Which line of a class list belongs to which key in the labels."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
-from msnet.classes import Colour, Key, describe, fold, parse_colour
+from msnet.classes import Colour, describe, fold
 from msnet.data.classes.class_files import ClassList, ListedClass
 from msnet.data.classes.encoding import KeyCounts
+from msnet.data.classes.keys import (
+    BLACK,
+    Lines,
+    Token,
+    any_means,
+    has_colours,
+    ignored_beside_ids,
+    is_background,
+    is_dark_grey,
+    is_void,
+    near_colour,
+    placeholder,
+    values_of,
+)
 from msnet.data.labels import BACKGROUND
 from msnet.data.problems import Findings, listing
-
-_NEAR = 10  # per band. Typing slips and colour pickers stay within it; different classes do not
-_VOID_NAMES = {"void", "ignore", "ignored", "ignorelabel", "unlabeled", "unlabelled", "nodata"}
-
-Token = int | str  # a value, colour or name in an option
-
-
-def is_void(name: str) -> bool:
-    return re.sub(r"[\W_]", "", name.casefold()) in _VOID_NAMES
-
-
-def is_background(name: str) -> bool:
-    return name.casefold().strip("_") in ("background", "bg")
-
-
-def placeholder(key: Key) -> str:
-    """The name of a class that nothing names."""
-    return f"class {key}" if isinstance(key, int) else describe(key)
-
-
-def means(token: Token, key: Key, entry: ListedClass) -> bool:
-    """Whether an option's value refers to this key."""
-    colour = parse_colour(token) if isinstance(token, str) else None
-    if colour:
-        shown = [other for other in (key, entry.colour) if isinstance(other, tuple)]
-        if shown:
-            return near_colour(colour, shown) is not None
-        return colour == (key, key, key)
-    if isinstance(token, str) and not token.removeprefix("-").isdecimal():
-        return fold(token) in (fold(entry.name), fold(describe(key)))
-    number = int(token)
-    return key in (number, str(number), (number,) * 3) or entry.value == number
-
-
-def near_colour(colour: Colour, candidates: Iterable[Colour]) -> Colour | None:
-    """The candidate that is `colour` or slightly off. Dark greys are class ids, so they match exactly."""
-    gaps = {}
-    for other in candidates:
-        gaps[other] = max(abs(a - b) for a, b in zip(colour, other, strict=True))
-    if not gaps:
-        return None
-    best = min(gaps, key=gaps.__getitem__)
-    allowed = 0 if is_dark_grey(colour) else _NEAR
-    return best if gaps[best] <= allowed else None
-
-
-def is_dark_grey(key: Key) -> bool:
-    return isinstance(key, tuple) and len(set(key)) == 1 and 0 < key[0] < 32
-
-
-def ignored_beside_ids(key: Key, keys: Collection[Key]) -> bool:
-    """Whether `key` is the usual mark for "ignore": negative, or 255 or 65535 beside small class ids."""
-    if not isinstance(key, int) or key < 0:
-        return isinstance(key, int)
-    ids = sorted(other for other in keys if isinstance(other, int) and 0 <= other != key and other != 65535)
-    if key not in (255, 65535) or len(ids) < 2 or ids[-1] > key:
-        return False
-    if key == 65535:
-        return ids[-1] < 4096
-    # Grey levels lie far apart; ids are small, or at least have neighbours.
-    return ids[-1] <= 32 or any(b - a <= 2 for a, b in pairwise(ids))
 
 
 def match(
     declared: ClassList, total: KeyCounts, ignore: Sequence[Token], findings: Findings
-) -> tuple[dict[Key, ListedClass], bool]:
+) -> tuple[Lines, bool]:
     """Each key's line, for keys that no label uses too; and whether the list fits, so that it is binding."""
     if any(isinstance(key, str) and key != BACKGROUND for key in total.pixels):
         return _match_names(declared), True
-    if any(isinstance(key, tuple) for key in total.pixels):
+    if has_colours(total.pixels):
         return _match_colours(declared, total, findings)
     return _match_values(declared, total, ignore, findings), True
 
 
 def renamed_by_id(given: ClassList, own: ClassList) -> ClassList:
     """Tie new or merged names in `given` to the shapes that the folder's own list has under the same ids."""
-    labels: dict[int | None, str] = {e.value: e.name for e in own.entries if e.value is not None}
+    labels: dict[int | None, str] = {}
+    for entry in own.entries:
+        if entry.value is not None:
+            labels[entry.value] = entry.name
     uses = Counter(fold(entry.name) for entry in given.entries)
-    kept = {name for name in map(fold, labels.values()) if uses[name] == 1}
+    own_names = set(map(fold, labels.values()))
     entries = []
     for entry in given.entries:
-        if entry.drawn_as or fold(entry.name) in kept:
+        name = fold(entry.name)
+        if entry.drawn_as or (name in own_names and uses[name] == 1):
             entries.append(entry)
         else:
             entries.append(replace(entry, drawn_as=labels.get(entry.value)))
     return replace(given, entries=tuple(entries))
 
 
-def _match_names(declared: ClassList) -> dict[Key, ListedClass]:
+def _match_names(declared: ClassList) -> Lines:
     has_background = any(is_background(entry.name) for entry in declared.entries)
-    entries = declared.numbered(0 if has_background else 1).entries
-    values = {fold(entry.name): entry.value for entry in entries if entry.value is not None}
-    matched: dict[Key, ListedClass] = {}
+    first_value = 0 if has_background else 1
+    entries = declared.numbered(first_value).entries
+    values = {}
+    for entry in entries:
+        if entry.value is not None:
+            values[fold(entry.name)] = entry.value
+    matched: Lines = {}
     for entry in entries:
         name = fold(entry.name)
         if entry.value is None and not entry.ignore:  # an empty cell must not read as 0, the background
@@ -117,60 +76,102 @@ def _match_names(declared: ClassList) -> dict[Key, ListedClass]:
     return matched
 
 
-def _match_colours(
-    declared: ClassList, total: KeyCounts, findings: Findings
-) -> tuple[dict[Key, ListedClass], bool]:
-    by_colour = {entry.colour: entry for entry in declared.entries if entry.colour}
-    by_grey = {(e.value,) * 3: e for e in declared.entries if e.value is not None and e.colour}
-    found = sorted(key for key in total.pixels if isinstance(key, tuple))
-    nearby = {key: near_colour(key, by_colour) for key in found}
-    matched: dict[Key, ListedClass] = {key: by_colour[near] for key, near in nearby.items() if near}
-    matched |= {key: by_grey[key] for key in found if is_dark_grey(key) and key in by_grey}
-    telling = [key for key in found if key != (0, 0, 0)]  # black is in every list
-    if 2 * sum(key in matched for key in telling) < len(telling):
-        # A near miss proves nothing in a list that is wrong.
-        matched = {key: entry for key, entry in matched.items() if key == entry.colour}
-        but = f", except for {listing(entry.name for entry in matched.values())}" if matched else ""
-        findings.warn(
-            "class file does not match",
-            Path(declared.source),
-            f"{declared.source} does not have the masks' colours{but}, so the masks' own colours are the "
-            "classes. To name them: `msnet check --write-classes classes.csv`, edit it, and give --classes.",
-        )
-        return matched, False
-    if off := [key for key, near in nearby.items() if near and near != key]:
-        findings.decide(f"{listing(off)} are slightly off in {declared.source}, and take the nearest line.")
-    ordered: dict[Key, ListedClass] = {}
+def _match_colours(declared: ClassList, total: KeyCounts, findings: Findings) -> tuple[Lines, bool]:
+    by_colour = _by_colour(declared.entries)
+    by_grey = {}
     for entry in declared.entries:
-        ordered |= {key: entry for key in matched if matched[key] is entry}
+        if entry.value is not None and entry.colour:
+            by_grey[entry.value, entry.value, entry.value] = entry
+    found = sorted(key for key in total.pixels if isinstance(key, tuple))
+    matched: Lines = {}
+    slightly_off = []
+    for key in found:
+        near = near_colour(key, by_colour)
+        if near:
+            matched[key] = by_colour[near]
+        if near and near != key:
+            slightly_off.append(key)
+    for key in found:
+        if is_dark_grey(key) and key in by_grey:
+            matched[key] = by_grey[key]
+    telling = set(found) - {BLACK}  # black is in every list
+    if 2 * len(telling.intersection(matched)) < len(telling):
+        return _exact_colours(declared, matched, findings), False
+    if slightly_off:
+        findings.decide(
+            f"{listing(slightly_off)} are slightly off in {declared.source}, and take the nearest line."
+        )
+    return _in_listed_order(declared, matched), True
+
+
+def _by_colour(entries: Iterable[ListedClass]) -> dict[Colour, ListedClass]:
+    return {entry.colour: entry for entry in entries if entry.colour}
+
+
+def _exact_colours(declared: ClassList, matched: Lines, findings: Findings) -> Lines:
+    """For a list that is wrong, in which a near miss proves nothing."""
+    exact: Lines = {key: entry for key, entry in matched.items() if key == entry.colour}
+    message = f"{declared.source} does not have the masks' colours"
+    if exact:
+        message += f", except for {listing(entry.name for entry in exact.values())}"
+    message += (
+        ", so the masks' own colours are the classes. "
+        "To name them: `msnet check --write-classes classes.csv`, edit it, and give --classes."
+    )
+    findings.warn("class file does not match", Path(declared.source), message)
+    return exact
+
+
+def _in_listed_order(declared: ClassList, matched: Lines) -> Lines:
+    """With the list's other colours, which no mask holds."""
+    ordered: Lines = {}
+    for entry in declared.entries:
+        for key, line in matched.items():
+            if line is entry:
+                ordered[key] = entry
         if entry.colour or entry.drawn_as == describe(None):
             ordered.setdefault(entry.colour, entry)
-    return ordered, True
+    return ordered
 
 
 def _match_values(
     declared: ClassList, total: KeyCounts, ignore: Sequence[Token], findings: Findings
-) -> dict[Key, ListedClass]:
-    found = sorted(key for key in total.pixels if isinstance(key, int))
+) -> Lines:
+    found = total.values
     entries, source = declared.entries, declared.source
-    if all(entry.value is None for entry in entries):
-        entries = _by_shown_colour(entries, found, total) or _by_position(declared, total, ignore, findings)
-    else:
+    if values_of(entries):
         _require_values(declared, findings)
-    matched: dict[Key, ListedClass] = {e.value: e for e in entries if e.value is not None}
-    found = [value for value in found if not value or value in matched or value not in ignore]
+    else:
+        entries = _by_shown_colour(entries, found, total)
+        entries = entries or _by_position(declared, found, total, ignore, findings)
+    matched: Lines = {}
+    for entry in entries:
+        if entry.value is not None:
+            matched[entry.value] = entry
+    for token in ignore:
+        if isinstance(token, int) and token != 0 and token in found and token not in matched:
+            found.remove(token)
+    if set(matched) == {0} and _is_object(entries[0]) and not total.drawn and _is_binary(found):
+        return _as_only_object(entries[0], found, source, findings)
     white = max(found, default=0)
-    only_name = entries[0].name if set(matched) == {0} else None
-    is_object = only_name and not (is_background(only_name) or is_void(only_name) or entries[0].ignore)
-    if is_object and not total.drawn and _is_binary(found):  # as Ultralytics reads a single name
-        white = 1 if 1 in found else white
-        only_name = placeholder(white) if only_name == placeholder(0) else str(only_name)
-        findings.decide(f"{source} has one name, so 0 is the background and {white} is {only_name}.")
-        return {0: ListedClass("background", 0), white: replace(entries[0], name=only_name, value=white)}
     if white in (255, 65535) and set(found) <= {0, white} and set(matched) in ({0, 1}, {1}):
         matched[white] = replace(matched.pop(1), value=white)
         findings.decide(f"The masks hold {white} where {source} says 1: {white} is {matched[white].name}.")
     return matched
+
+
+def _is_object(entry: ListedClass) -> bool:
+    return bool(entry.name) and not (is_background(entry.name) or is_void(entry.name) or entry.ignore)
+
+
+def _as_only_object(entry: ListedClass, found: Collection[int], source: str, findings: Findings) -> Lines:
+    """A single name for binary masks is the object's, as Ultralytics reads it."""
+    white = 1 if 1 in found else 255
+    name = entry.name
+    if name == placeholder(0):
+        name = placeholder(white)
+    findings.decide(f"{source} has one name, so 0 is the background and {white} is {name}.")
+    return {0: ListedClass("background", 0), white: replace(entry, name=name, value=white)}
 
 
 def _is_binary(values: Collection[int]) -> bool:
@@ -188,27 +189,36 @@ def _by_shown_colour(
     entries: Sequence[ListedClass], found: Sequence[int], total: KeyCounts
 ) -> tuple[ListedClass, ...]:
     """Values for a list of colours, where the masks' palette or greys show those colours."""
-    by_colour = {entry.colour: entry for entry in entries if entry.colour}
+    by_colour = _by_colour(entries)
     values: dict[ListedClass, int] = {}
     for value in found:
-        if near := near_colour(total.palette.get(value, (value, value, value)), by_colour):
+        shown = total.palette.get(value, (value, value, value))
+        near = near_colour(shown, by_colour)
+        if near:
             values.setdefault(by_colour[near], value)
         elif not ignored_beside_ids(value, found):
             return ()
-    if len(values) < 2 or all(entries.index(entry) == value for entry, value in values.items()):
+    are_in_order = all(entries.index(entry) == value for entry, value in values.items())
+    if len(values) < 2 or are_in_order:
         return ()
-    return tuple(replace(entry, value=value) for entry, value in values.items())
+    return _with_values(values.keys(), values.values())
+
+
+def _with_values(entries: Iterable[ListedClass], values: Iterable[int]) -> tuple[ListedClass, ...]:
+    numbered = []
+    for entry, value in zip(entries, values, strict=True):
+        numbered.append(replace(entry, value=value))
+    return tuple(numbered)
 
 
 def _by_position(
-    declared: ClassList, total: KeyCounts, ignore: Sequence[Token], findings: Findings
+    declared: ClassList, found: Sequence[int], total: KeyCounts, ignore: Sequence[Token], findings: Findings
 ) -> tuple[ListedClass, ...]:
     """Values for a list of names alone: from 0, unless the masks show that it must be otherwise."""
     entries = [entry for entry in declared.entries if entry.name != "__ignore__"]
-    found = sorted(key for key in total.pixels if isinstance(key, int))
     kept = []
     for value in found:
-        is_ignored = any(means(token, value, ListedClass("")) for token in ignore)
+        is_ignored = any_means(ignore, value, ListedClass(""))
         if not is_ignored and not ignored_beside_ids(value, found):
             kept.append(value)
     count = len(entries)
@@ -226,5 +236,5 @@ def _by_position(
         return declared.numbered(1).entries
     if len(kept) == count and kept[1] >= count:
         findings.decide(f"The names in {declared.source} are the values {listing(kept)}, in that order.")
-        return tuple(replace(entry, value=value) for entry, value in zip(entries, kept, strict=True))
+        return _with_values(entries, kept)
     return declared.numbered().entries

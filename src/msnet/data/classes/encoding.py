@@ -40,6 +40,14 @@ class KeyCounts:
         others = set(self.levels) - {0}
         return 0 in self.pixels and len(others) > 1 and others <= WHITES and not self.two_whites
 
+    @property
+    def values(self) -> list[int]:
+        """The keys that are numbers, from the smallest."""
+        return sorted(key for key in self.pixels if isinstance(key, int))
+
+    def pixels_of(self, keys: Iterable[Key]) -> int:
+        return sum(self.pixels[key] for key in keys)
+
     def is_solid(self, key: Key) -> bool:
         return self.solid[key] >= 0.25 * self.pixels[key]
 
@@ -68,10 +76,11 @@ def count_keys(facts: Iterable[Facts], by_colour: bool, *, colours: bool = False
 def _has_true_colours(fact: Facts, by_colour: bool) -> bool:
     for census in fact.census:
         shows_colours = census.kind == "colour" or (by_colour and census.kind == "palette")
-        if shows_colours and any(
-            isinstance(key, tuple) and not _is_grey(key) for key in census.keys(by_colour)
-        ):
-            return True
+        if not shows_colours:
+            continue
+        for key in census.keys(by_colour):
+            if isinstance(key, tuple) and not _is_grey(key):
+                return True
     return False
 
 
@@ -79,7 +88,8 @@ def _add_census(total: KeyCounts, census: Census, path: Path, colours: bool) -> 
     """Add one piece of a mask to `total`. Gives the keys that were counted."""
     keys = census.keys(total.by_colour)
     if census.kind != "drawn":
-        keys = list(map(_as_colour if colours else _as_value, keys))
+        convert = _as_colour if colours else _as_value
+        keys = list(map(convert, keys))
     counted = []
     for key, pixels, solid in zip(keys, *census.table[1:].tolist(), strict=True):
         if key in total.pixels or len(total.pixels) < 2**17:  # JPEG colours would have no end
@@ -116,18 +126,19 @@ def palettes_mean_colours(facts: Sequence[Facts], declared_values: Collection[in
     colours: dict[Key, set[Key]] = defaultdict(set)
     uses: Counter[Key] = Counter()
     plain: set[Key] = set()
-    for census in (census for fact in facts for census in fact.census):
-        if census.kind == "palette":
-            for index, colour in zip(census.keys(False), census.keys(True), strict=True):
-                colours[index].add(colour)
-                uses[colour] += 1
-        elif census.kind == "value":
-            plain.update(census.keys(False))
+    for fact in facts:
+        for census in fact.census:
+            if census.kind == "palette":
+                for index, colour in zip(census.keys(False), census.keys(True), strict=True):
+                    colours[index].add(colour)
+                    uses[colour] += 1
+            elif census.kind == "value":
+                plain.update(census.keys(False))
     if all(len(shown) == 1 for shown in colours.values()):
-        greys = {colour[0] for colour in uses if isinstance(colour, tuple) and len(set(colour)) == 1}
+        greys = set(map(_as_value, filter(_is_grey, uses)))
         return len(greys) == len(uses) and len(greys & plain) > len(plain & set(colours))
     # Palettes that are mere decoration: drawn at random for each file, or more colours than classes.
-    once = sum(count == 1 for count in uses.values())
+    once = list(uses.values()).count(1)
     if len(uses) > 2 * len(colours) and once > 0.8 * len(uses):
         return False
     return not (set(colours) - {255} <= set(declared_values) and len(uses) > len(declared_values) + 1)
@@ -136,5 +147,8 @@ def palettes_mean_colours(facts: Sequence[Facts], declared_values: Collection[in
 def where_found(total: KeyCounts, key: Key) -> str:
     """For a message: "11 (in a.png, b.png and 7 more files)"."""
     files = total.examples[key]
-    more = f" and {total.files[key] - len(files)} more files" if total.files[key] > len(files) else ""
-    return f"{describe(key)} (in {', '.join(map(str, files))}{more})"
+    where = ", ".join(map(str, files))
+    more = total.files[key] - len(files)
+    if more > 0:
+        where += f" and {more} more files"
+    return f"{describe(key)} (in {where})"

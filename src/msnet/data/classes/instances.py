@@ -13,11 +13,16 @@ from msnet.errors import DataError
 
 def require_classes_not_instances(facts: Sequence[Facts], total: KeyCounts) -> None:
     """Raise DataError where the masks number objects, which shows in ids that each cover one blob."""
-    masks = [fact for fact in facts if len(fact.census) == 1 and fact.census[0].kind != "drawn"]
-    ids_in = [set(fact.census[0].keys(total.by_colour)) - {0, 255} for fact in masks]
+    masks = []
+    ids_in = []
+    for fact in facts:
+        if len(fact.census) == 1 and fact.census[0].kind != "drawn":
+            masks.append(fact)
+            ids_in.append(set(fact.census[0].keys(total.by_colour)) - {0, 255})
     sizes = list(map(len, ids_in))
     ids = set(total.levels) - {0, 255}
-    in_patches = sum(total.solid[key] for key in ids) >= 0.1 * sum(total.pixels[key] for key in ids)
+    solid = sum(total.solid[key] for key in ids)
+    in_patches = solid >= 0.1 * total.pixels_of(ids)
     if not masks or max(sizes) < 3 or not in_patches:  # a photo's or a soft edge's values fill no patches
         return
     if not (_are_many(ids_in) or _count_from_one(ids_in) or _are_used_once(total, len(masks))):
@@ -68,7 +73,10 @@ def _share_of_single_blobs(fact: Facts) -> float:
     codes, numbered = np.unique(raw.codes, return_inverse=True)
     numbered = numbered.reshape(raw.codes.shape) + 1
     keys = keys_of(codes, raw.kind, raw.legend, by_colour=False)
-    boxes = [(at, box) for at, box in enumerate(ndimage.find_objects(numbered)) if keys[at] not in (0, 255)]
+    boxes = []
+    for at, box in enumerate(ndimage.find_objects(numbered)):
+        if keys[at] not in (0, 255):
+            boxes.append((at, box))
     are_single = []
     for at, box in boxes[:500]:
         _, blobs = ndimage.label(numbered[box] == at + 1, np.ones((3, 3)))

@@ -1,29 +1,30 @@
 """Reading a folder with a model's class table, though its own ids, palettes or names may differ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from msnet.classes import IGNORE, ClassTable, Key, Reading, describe, fold
-from msnet.data.classes.assignment import (
+from msnet.data.classes.assignment import match
+from msnet.data.classes.class_files import ClassList, ListedClass
+from msnet.data.classes.encoding import WHITES, KeyCounts, palettes_mean_colours, where_found
+from msnet.data.classes.keys import (
+    BLACK,
+    Lines,
     Token,
+    folded,
     ignored_beside_ids,
     is_background,
     is_void,
-    match,
     means,
     near_colour,
     placeholder,
 )
-from msnet.data.classes.class_files import ClassList, ListedClass
-from msnet.data.classes.encoding import WHITES, KeyCounts, palettes_mean_colours, where_found
 from msnet.data.classes.soft_edges import BLUR
 from msnet.data.labels import BACKGROUND, rows_of
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, listing
 from msnet.data.reading.scan import Facts
-
-_BLACK = (0, 0, 0)
 
 
 def reads_colours(classes: ClassTable, facts: Sequence[Facts], declared_values: Sequence[int]) -> bool:
@@ -35,7 +36,7 @@ def reads_colours(classes: ClassTable, facts: Sequence[Facts], declared_values: 
             if census.kind == "palette":
                 pairs.update(zip(census.keys(False), census.keys(True), strict=True))
     colours = {colour for _, colour in pairs}
-    knows_some = any(stored.row(colour) is not None for colour in colours - {_BLACK})
+    knows_some = any(stored.row(colour) is not None for colour in colours - {BLACK})
     if stored.by_colour:
         return knows_some or not declared_values
     if knows_some and colours <= stored.rows.keys():
@@ -54,7 +55,7 @@ def reading_for(
 ) -> Reading:
     """This folder's keys as rows of `classes`. A name in its class list counts for more than an id."""
     stored = replace(classes.reading, by_colour=classes.reading.by_colour and total.by_colour)
-    lines: dict[Key, ListedClass] = {}
+    lines: Lines = {}
     if declared and not _is_the_models_list(declared, classes, total):
         lines, _ = match(declared, total, options.ignore, Findings())
     # What the run remembers is in its table already, in the terms of the folder that it trained on.
@@ -63,8 +64,7 @@ def reading_for(
     used_tokens: set[Token] = set()
     moved = []
     for key in total.pixels:
-        plain = fold(key) if isinstance(key, str) else key
-        entry = lines.get(plain)
+        entry = lines.get(folded(key))
         row = _row_by_key(key, classes, stored, total, options)
         if entry is not None:
             row, has_moved = _row_by_name(key, entry, row, classes, stored, options)
@@ -74,7 +74,9 @@ def reading_for(
         used_tokens |= ignoring
         if row is None and not ignoring:
             _report_unknown(key, entry, classes, total, findings)
-        rows[plain] = IGNORE if row is None or ignoring else row
+        if row is None or ignoring:
+            row = IGNORE
+        rows[folded(key)] = row
     for token in tokens:
         if token not in used_tokens:
             _require_known(token, classes, findings)
@@ -114,7 +116,9 @@ def _tokens_for(
         descriptions.append(ListedClass(classes.names[row], colour=classes.palette[row]))
     found: set[Token] = set()
     for description in descriptions:
-        found.update(token for token in tokens if means(token, key, description))
+        for token in tokens:
+            if means(token, key, description):
+                found.add(token)
     return found
 
 
@@ -136,7 +140,7 @@ def _require_known(token: Token, classes: ClassTable, findings: Findings) -> Non
     is_name = isinstance(token, str) and not token.removeprefix("-").isdecimal()
     if classes.reading.by_colour and token != 255:  # colour classes have no values of their own
         is_name = True
-    if is_name and not any(means(token, key, ListedClass("")) for key in classes.reading.rows):
+    if is_name and not _means_one_of(token, classes.reading.rows):
         message = f"--ignore {token} is no class of this data or of the model ({listing(classes.names)})."
         findings.fail("unknown option value", Path(), message)
 
@@ -156,26 +160,37 @@ def _settle_white(
 
 
 def _is_remembered(token: Token, classes: ClassTable) -> bool:
-    return any(
-        means(token, key, ListedClass("")) for key, row in classes.reading.rows.items() if row == IGNORE
-    )
+    ignored = [key for key, row in classes.reading.rows.items() if row == IGNORE]
+    return _means_one_of(token, ignored)
+
+
+def _means_one_of(token: Token, keys: Iterable[Key]) -> bool:
+    return any(means(token, key, ListedClass("")) for key in keys)
 
 
 def _may_be(name: str, key: Key, models_name: str) -> bool:
     """Whether a class that the folder calls `name` can be the one that the model has under the same key."""
-    vague = [is_background(text) or is_void(text) for text in (name, models_name)]
-    return placeholder(key) in (name, models_name) or all(vague) or isinstance(key, str)
+    if isinstance(key, str) or placeholder(key) in (name, models_name):
+        return True
+    return _is_vague(name) and _is_vague(models_name)
+
+
+def _is_vague(name: str) -> bool:
+    return is_background(name) or is_void(name)
 
 
 def _is_the_models_list(declared: ClassList, classes: ClassTable, total: KeyCounts) -> bool:
     """Whether a list of names alone is the one the model trained on, so that no new numbering is guessed."""
     stored = classes.reading
-    if any(entry.value is not None or entry.colour for entry in declared.entries) or total.drawn:
+    has_keys = any(entry.value is not None or entry.colour for entry in declared.entries)
+    if has_keys or total.drawn:
         return False
     rows = [stored.row(entry.name) for entry in declared.entries]
-    if any(rows == [stored.row(at + first) for at in range(len(rows))] for first in (0, 1)):
-        return True
-    return rows == list(range(len(classes))) and all(key in stored.rows for key in total.levels)
+    for first in (0, 1):
+        values = range(first, first + len(rows))
+        if rows == list(map(stored.row, values)):
+            return True
+    return rows == list(range(len(classes))) and set(total.levels) <= stored.rows.keys()
 
 
 def _row_by_key(
@@ -189,8 +204,11 @@ def _row_by_key(
     if isinstance(key, str):
         return IGNORE if is_void(key) else None
     if isinstance(key, tuple):
-        near = near_colour(key, [other for other in stored.rows if isinstance(other, tuple)])
-        return stored.rows[near] if near else None
+        colours = [other for other in stored.rows if isinstance(other, tuple)]
+        near = near_colour(key, colours)
+        if near is None:
+            return None
+        return stored.rows[near]
     return _row_of_new_value(key, classes, stored, total)
 
 
@@ -206,14 +224,10 @@ def _row_of_nothing(
     if key is None and not total.drawn and total.pixels[None] < 0.01 * total.pixels.total():
         return IGNORE  # transparent specks
     for at, name in enumerate(classes.names):
-        if is_background(name) or is_void(name):
+        if _is_vague(name):
             return at
-    black = stored.row(_BLACK)
-    if (
-        key is None
-        and black is not None
-        and classes.names[black] not in (placeholder(0), placeholder(_BLACK))
-    ):
+    black = stored.row(BLACK)
+    if key is None and black is not None and classes.names[black] not in (placeholder(0), placeholder(BLACK)):
         return None  # 0 may well be the sky
     return black
 

@@ -1,12 +1,14 @@
 """From what the label files hold to the class table."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from msnet.classes import MAX_CLASSES, ClassTable, Key, Reading
 from msnet.data.classes.building import build_table
 from msnet.data.classes.class_files import ClassList, ListedClass
 from msnet.data.classes.encoding import count_keys, palettes_mean_colours
 from msnet.data.classes.instances import require_classes_not_instances
+from msnet.data.classes.keys import has_colours, values_of
 from msnet.data.classes.known import reading_for, reads_colours
 from msnet.data.classes.soft_edges import sharpen
 from msnet.data.classes.strays import settle_strays
@@ -24,12 +26,13 @@ def new_table(
     findings: Findings,
 ) -> tuple[ClassTable, tuple[ListedClass, ...]]:
     """The table, and a class list that gives it. `given` is the user's list, and `own` the folder's."""
-    facts = [fact for group in splits.values() for fact in group]
+    facts = list(chain.from_iterable(splits.values()))
     declared = given or own
     entries = declared.entries if declared else ()
-    values = _values(declared) or range(sum(entry.colour is None for entry in entries))
+    without_colour = sum(entry.colour is None for entry in entries)
+    values = _values(declared) or range(without_colour)
     total = count_keys(facts, palettes_mean_colours(facts, values))
-    if total.by_colour and any(census.kind == "palette" for fact in facts for census in fact.census):
+    if total.by_colour and any(map(_has_palette, facts)):
         findings.decide(
             "Palette masks are read by colour, since their indices are not the same in all masks."
         )
@@ -41,10 +44,14 @@ def new_table(
     options = settle_strays(facts, total, values, options, findings)
     seen = total.pixels
     if "test" in splits and len(splits) > 1 and not total.tolerance:
-        rest = [fact for name, group in splits.items() if name != "test" for fact in group]
-        in_colour = any(isinstance(key, tuple) for key in seen)
-        seen = count_keys(rest, total.by_colour, colours=in_colour).pixels
-    return build_table(total, seen, declared, own if given else None, options, findings)
+        rest: list[Facts] = []
+        for name, group in splits.items():
+            if name != "test":
+                rest += group
+        seen = count_keys(rest, total.by_colour, colours=has_colours(seen)).pixels
+    if not given:
+        own = None  # it is the declared list
+    return build_table(total, seen, declared, own, options, findings)
 
 
 def reading_by_table(
@@ -61,9 +68,14 @@ def reading_by_table(
     return reading_for(classes, total, declared, options, findings)
 
 
+def _has_palette(fact: Facts) -> bool:
+    return any(census.kind == "palette" for census in fact.census)
+
+
 def _values(declared: ClassList | None) -> list[int]:
-    entries = declared.entries if declared else ()
-    return [entry.value for entry in entries if entry.value is not None]
+    if declared is None:
+        return []
+    return values_of(declared.entries)
 
 
 def _keys(declared: ClassList | None, options: DataOptions) -> list[Key]:
@@ -71,4 +83,7 @@ def _keys(declared: ClassList | None, options: DataOptions) -> list[Key]:
     keys: list[Key] = [*_values(declared)]
     if declared:
         keys += [entry.colour for entry in declared.entries if entry.colour]
-    return keys + [token for token in options.keep if isinstance(token, int)]
+    for token in options.keep:
+        if isinstance(token, int):
+            keys.append(token)
+    return keys

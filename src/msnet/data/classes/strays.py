@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.classes import Key
-from msnet.data.classes.assignment import ignored_beside_ids
 from msnet.data.classes.encoding import KeyCounts, where_found
+from msnet.data.classes.keys import ignored_beside_ids
 from msnet.data.discovery.tree import spread
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings, listing
@@ -30,16 +30,16 @@ def settle_strays(
     """The options, with white kept and the strays ignored, where the strays would make white mean "ignore"."""
     levels = total.levels
     white = 65535 if 65535 in levels else 255
-    others = sorted(key for key in levels if isinstance(key, int) and key not in (0, white))
+    others = sorted(set(total.values) - {0, white})
     if total.drawn or not others or not {0, white} <= set(levels) or not ignored_beside_ids(white, levels):
         return options
     if white in options.ignore or white in total.nodata or total.whites_are_one_class:
         return options
     # A list of the background and one object does not say whether the object is 1 or white.
-    is_listed = any(key in listed for key in others) and not set(listed) <= {0, 1}
-    if is_listed or any(key in options.keep or key < 0 for key in others):
+    is_listed = not set(others).isdisjoint(listed) and not set(listed) <= {0, 1}
+    if is_listed or others[0] < 0 or not set(others).isdisjoint(options.keep):
         return options
-    share = sum(total.pixels[key] for key in others) / min(total.pixels[0], total.pixels[white])
+    share = total.pixels_of(others) / min(total.pixels[0], total.pixels[white])
     in_few_masks = 2 * max(total.files[key] for key in others) <= total.files[white]
     # Class ids start at 1 and stay small. What a brush or a resize leaves behind is any grey.
     may_be_ids = others[0] == 1 and others[-1] <= 32
@@ -103,7 +103,7 @@ def _measure(facts: Sequence[Facts], white: int) -> _Shapes:
     from scipy import ndimage
 
     shapes = _Shapes()
-    with_white = [fact for fact in facts if any(white in census.table[0] for census in fact.census)]
+    with_white = [fact for fact in facts if _holds(fact, white)]
     for fact in spread(with_white, _SAMPLED):
         if fact.labels is None:
             continue
@@ -122,6 +122,10 @@ def _measure(facts: Sequence[Facts], white: int) -> _Shapes:
         shapes.grey_beside_black += _count_near(is_grey, is_black, 1)
         shapes.grey_beside_white += _count_near(is_grey, is_white, 1)
     return shapes
+
+
+def _holds(fact: Facts, value: int) -> bool:
+    return any(value in census.table[0] for census in fact.census)
 
 
 def _count_near(pixels: NDArray[np.bool_], others: NDArray[np.bool_], reach: int) -> int:

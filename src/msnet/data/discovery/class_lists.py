@@ -1,6 +1,7 @@
 """Finding a folder's own class list by its name."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 from msnet.classes import Key, fold
@@ -14,7 +15,7 @@ _CLASS_STEMS = (
     "label_colours label_names id2label"
 )
 _CLASS_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".yaml", ".yml", ".names")
-_CLASS_FILES = [stem + suffix for stem in _CLASS_STEMS.split() for suffix in _CLASS_SUFFIXES]
+_CLASS_FILES = [stem + suffix for stem, suffix in product(_CLASS_STEMS.split(), _CLASS_SUFFIXES)]
 # These names are used for other things too, so such a file counts only if it reads as a class list.
 _MAYBE_CLASS_FILES = ["labels.txt", "labels.csv", "labels.json", "obj.names", "meta.json", "dataset.json"]
 _MAYBE_CLASS_STEM = re.compile(r"class_?(dict|names|map)|label_?(map|colou?rs|names)")  # class_dict_seg.csv
@@ -43,9 +44,16 @@ def find_class_list(tree: Tree, findings: Findings, needed: bool) -> ClassList |
         elif lists and needed:
             _require_same_names(lists[0], found, findings)
     if lists:
-        unread = [file for file in tree.named(*_CLASS_FILES, "labels.txt") if file not in findings.used]
+        unread = []
+        for file in tree.named(*_CLASS_FILES, "labels.txt"):
+            if file not in findings.used:
+                unread.append(file)
         findings.leave(f"the classes come from {lists[0].source} (or --classes)", *unread)
         return _joined(lists, findings)
+    return _under_another_name(tree, findings)
+
+
+def _under_another_name(tree: Tree, findings: Findings) -> ClassList | None:
     similar = [file for file in tree.files if _MAYBE_CLASS_STEM.search(file.name.lower())]
     others = {file.name.lower() for file in with_suffix(similar, *_CLASS_SUFFIXES)[:8]}
     for file in tree.named(*_MAYBE_CLASS_FILES, *others):
@@ -68,15 +76,20 @@ def _names_pictures(found: ClassList) -> bool:
 def _require_same_names(first: ClassList, second: ClassList, findings: Findings) -> None:
     """Two lists that give the same names to other values or colours are two readings."""
     for field in ("value", "colour"):
-        keys = [{fold(entry.name): getattr(entry, field) for entry in one.entries} for one in (first, second)]
-        for name in keys[0].keys() & keys[1].keys():
-            if None not in (keys[0][name], keys[1][name]) and keys[0][name] != keys[1][name]:
+        in_first, in_second = _keys_by_name(first, field), _keys_by_name(second, field)
+        for name in in_first.keys() & in_second.keys():
+            one, other = in_first[name], in_second[name]
+            if one is not None and other is not None and one != other:
                 message = (
-                    f"{name!r} is {keys[0][name]} in {first.source}, and {keys[1][name]} in {second.source}. "
+                    f"{name!r} is {one} in {first.source}, and {other} in {second.source}. "
                     "Give the right file to --classes."
                 )
                 findings.fail("two readings", Path(second.source), message)
                 return
+
+
+def _keys_by_name(found: ClassList, field: str) -> dict[str, Key]:
+    return {fold(entry.name): getattr(entry, field) for entry in found.entries}
 
 
 def _joined(lists: list[ClassList], findings: Findings) -> ClassList:

@@ -38,8 +38,23 @@ def _loose_stem(file: Path) -> tuple[str, ...]:
     return stem_meaning(re.sub(r"\d+", lambda digits: f" {int(digits[0])} ", plain_stem(file)))[1]
 
 
-def _words(file: Path) -> tuple[str, ...]:
+def stem_words(file: Path) -> tuple[str, ...]:
     return tuple(words(plain_stem(file)))
+
+
+def _without_first_word(label: Path) -> tuple[str, ...]:
+    """For `cat_x.png`."""
+    return stem_words(label)[1:]
+
+
+def _middle_words(label: Path) -> tuple[str, ...]:
+    """For `mask_x_cat.png`."""
+    return stem_words(label)[1:-1]
+
+
+def _folder_words(label: Path) -> tuple[str, ...]:
+    """For `x/cat.png`."""
+    return tuple(words(label.parent.name))
 
 
 def _without_channel(file: Path) -> str:
@@ -89,33 +104,40 @@ class Matcher:
             yield {file: self._by_start(file, placed) for file in files}
             if len(files) > 1:
                 yield self._by_core(files, placed, self._core, _ALL)
-        by_end = {file: self._best(file, _words, _words(file)[1:]) for file in files}  # cat_x.png
+        by_end = self._each(files, stem_words, _without_first_word)
         if all(by_end.values()):
             yield by_end
-        by_middle = {file: self._best(file, _words, _words(file)[1:-1]) for file in files}  # mask_x_cat.png
+        by_middle = self._each(files, stem_words, _middle_words)
         if all(by_middle.values()):
             yield by_middle
         if len(files) > 2:  # one typing slip must not hide a folder
             yield self._by_core(files, False, self._usual_core, _MOST)
-        yield {file: self._best(file, _loose_stem, _loose_stem(file)) for file in files}
+        yield self._each(files, _loose_stem, _loose_stem)
         yield by_end
-        yield {file: self._best(file, _without_channel, plain_stem(file)) for file in files}
-        yield {file: self._best(file, _words, tuple(words(file.parent.name))) for file in files}  # x/cat.png
+        yield self._each(files, _without_channel, plain_stem)
+        yield self._each(files, stem_words, _folder_words)
+
+    def _each(self, labels: Sequence[Path], image_key: KeyOf, label_key: KeyOf) -> Matches:
+        return {label: self._best(label, image_key, label_key(label)) for label in labels}
 
     def _by_name(self, label: Path, placed: bool) -> list[Path]:
         found = self._best(label, plain_stem, plain_stem(label), placed)
         return found or self._best(label, bare_stem, bare_stem(label), placed)
 
     def _by_start(self, label: Path, placed: bool) -> list[Path]:
-        name = _words(label)
+        name = stem_words(label)
         for dropped in range(1, min(_MOST_DROPPED + 1, len(name))):
-            if found := self._best(label, _words, name[:-dropped], placed):
+            found = self._best(label, stem_words, name[:-dropped], placed)
+            if found:
                 return found
         return []
 
     def _by_core(self, labels: Sequence[Path], placed: bool, key_of: KeyOf, share: float) -> Matches:
         affixes = _affixes(labels, share)
-        return {label: self._best(label, key_of, _without(label, affixes), placed) for label in labels}
+        matches = {}
+        for label in labels:
+            matches[label] = self._best(label, key_of, _without(label, affixes), placed)
+        return matches
 
     def _best(self, label: Path, key_of: KeyOf, key: Hashable, placed: bool = False) -> list[Path]:
         """The images that have `key`, in the folders that suit the label best."""
@@ -149,7 +171,10 @@ class Matcher:
         return not other.aside, len(set(own.rest) & set(other.rest)), nearness, other.role == "image"
 
     def _where(self, file: Path, placed: bool) -> Hashable:
-        return self._tree.place(file.parent)[1:3] if placed else None
+        if not placed:
+            return None
+        place = self._tree.place(file.parent)
+        return place.split, place.rest
 
     def _core(self, image: Path, share: float = _ALL) -> Hashable:
         """The name without the words that its folder's names start and end with."""
@@ -164,7 +189,7 @@ class Matcher:
 def _without(file: Path, affixes: Affixes) -> Hashable:
     """The words between the affixes. A name that lacks them matches nothing."""
     start, end = affixes
-    name = _words(file)
+    name = stem_words(file)
     last = len(name) - len(end)
     if name[: len(start)] != start or name[last:] != end:
         return file
@@ -172,7 +197,7 @@ def _without(file: Path, affixes: Affixes) -> Hashable:
 
 
 def _affixes(files: Sequence[Path], share: float) -> Affixes:
-    names = [_words(file) for file in files]
+    names = [stem_words(file) for file in files]
     backwards = [name[::-1] for name in names]
     return _shared_start(names, share), _shared_start(backwards, share)[::-1]
 
@@ -181,7 +206,10 @@ def _shared_start(names: Sequence[tuple[str, ...]], share: float) -> tuple[str, 
     """The words that this share of the names start with. Numbers tell pictures apart, so they end it."""
     start: tuple[str, ...] = ()
     while True:
-        longer = Counter(name[: len(start) + 1] for name in names if name[: len(start)] == start)
+        longer: Counter[tuple[str, ...]] = Counter()
+        for name in names:
+            if name[: len(start)] == start:
+                longer[name[: len(start) + 1]] += 1
         usual, count = longer.most_common(1)[0]
         if usual == start or count < share * len(names) or usual[-1].isdecimal():
             return start

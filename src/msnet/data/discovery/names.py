@@ -1,6 +1,7 @@
 """What the words in folder and file names say: split, image or mask, or neither."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -51,8 +52,10 @@ def _humps(name: str) -> list[str]:
     for word in re.findall(r"[^\W_]+", name):
         # nnU-Net's imagesTr and labelsTs. On their own these letters could mean anything.
         plain = re.sub(r"^(images|labels)t([rs])$", lambda m: m[1] + _NNUNET[m[2]], word.casefold())
-        known = plain in ASIDE or _WORD.fullmatch(plain)
-        parts += [plain] if known else words(re.sub(r"(?<=[a-z])(?=[A-Z]|annot$)", " ", word))
+        if plain in ASIDE or _WORD.fullmatch(plain):
+            parts.append(plain)
+        else:
+            parts += words(re.sub(r"(?<=[a-z])(?=[A-Z]|annot$)", " ", word))
     return parts
 
 
@@ -67,14 +70,31 @@ def meaning(name: str) -> Meaning:
     splits: set[str] = set()
     rest: list[str] = []
     for word in _humps(re.sub(r"^\w\. ", "", name)):  # "2. Masks" is numbered to sort, not as a tile is
-        if not (match := _WORD.fullmatch(word)):
-            rest += [] if word in ("ground", "dir") else [word]
+        match = _WORD.fullmatch(word)
+        if not match:
+            if word not in ("ground", "dir"):
+                rest.append(word)
             continue
-        roles.update(role for role in ("image", "mask") if match[role])
-        splits.update(_SPLITS[part] for part in (match["before"], match["after"]) if part)
-        rest += [match["rest"]] if match["rest"] else []
-    role: Role | None = "mask" if "mask" in roles else "image" if roles else None
-    return Meaning(role, splits.pop() if len(splits) == 1 else None, tuple(rest))
+        if match["image"]:
+            roles.add("image")
+        if match["mask"]:
+            roles.add("mask")
+        for part in (match["before"], match["after"]):
+            if part:
+                splits.add(_SPLITS[part])
+        if match["rest"]:
+            rest.append(match["rest"])
+    split = splits.pop() if len(splits) == 1 else None
+    return Meaning(_overall_role(roles), split, tuple(rest))
+
+
+def _overall_role(roles: Collection[Role]) -> Role | None:
+    """A name that says both, as `image_masks` does, is a mask's."""
+    if "mask" in roles:
+        return "mask"
+    if roles:
+        return "image"
+    return None
 
 
 def letter_role(name: str) -> Role | None:
@@ -101,7 +121,8 @@ def split_named(name: str) -> str:
 
 def stem_meaning(stem: str) -> tuple[Role | None, tuple[str, ...]]:
     """A file's role by the first or last word of its name, and the name without such words."""
-    parts, roles = words(stem), []
+    parts = words(stem)
+    roles: list[Role] = []
     for end in (-1, 0):
         while parts:
             word = parts[end]
@@ -115,4 +136,4 @@ def stem_meaning(stem: str) -> tuple[Role | None, tuple[str, ...]]:
                 parts[end] = rest[0]
                 break
             del parts[end]
-    return ("mask" if "mask" in roles else "image" if roles else None), tuple(parts)
+    return _overall_role(roles), tuple(parts)

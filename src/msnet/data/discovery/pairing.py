@@ -51,9 +51,11 @@ def refuse_several(tree: Tree, labels_of: Matches, findings: Findings, hint: str
     if not several:
         return
     image, (first, second, *_) = next(iter(several.items()))
-    firsts = [labels[0] for labels in several.values()]
-    seconds = [labels[1] for labels in several.values()]
-    findings.use(*(label for labels in several.values() for label in labels))
+    firsts, seconds = [], []
+    for labels in several.values():
+        firsts.append(labels[0])
+        seconds.append(labels[1])
+        findings.use(*labels)
     findings.fail(
         "ambiguous pair",
         image,
@@ -68,7 +70,9 @@ def _with_further_masks(matches: Mapping[Path, Sequence[Path]]) -> Mapping[Path,
     orphans = [label for label, images in matches.items() if not images]
     if not orphans:
         return matches
-    by_stem = {(label.parent, plain_stem(label)): images for label, images in matches.items()}
+    by_stem = {}
+    for label, images in matches.items():
+        by_stem[(label.parent, plain_stem(label))] = images
     completed = dict(matches)
     for label in orphans:
         head = re.sub(r"[_-]\d+$", "", plain_stem(label))
@@ -82,8 +86,13 @@ def _without_asides(
 ) -> Mapping[Path, Sequence[Path]]:
     """Coloured, instance and older versions give way to the plain masks, where both are there."""
     aside = {label for label in matches if _is_aside(tree, label)}
-    taken = {image for label, images in matches.items() if label not in aside for image in images}
-    if not taken or not aside:
+    if not aside:
+        return matches
+    taken: set[Path] = set()
+    for label, images in matches.items():
+        if label not in aside:
+            taken.update(images)
+    if not taken:
         return matches
     kept = {}
     for label, images in matches.items():
@@ -104,13 +113,15 @@ def _is_aside(tree: Tree, label: Path) -> bool:
 
 def add_unlabelled(tree: Tree, layout: Layout, images: Iterable[Path]) -> None:
     """Sort the pictures that got no labels into photos of the data set, and strays."""
-    paired = {pair.image for pair in layout.pairs}
+    paired = set(layout.images)
     rest = [image for image in images if image not in paired]
     if not rest:
         return
     homes = {image.parent for image in paired}
     beside = {home.parent for home in homes if tree.place(home).role is None}
-    types = {(image.parent, *words(image.stem)): image.suffix for image in paired}
+    types = {}
+    for image in paired:
+        types[(image.parent, *words(image.stem))] = image.suffix
     photos = []
     for file in rest:
         *head, last = words(file.stem) or [""]

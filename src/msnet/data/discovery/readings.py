@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.classes import Key, Reading
-from msnet.data.discovery.image_lookup import plain_stem
-from msnet.data.discovery.names import words
-from msnet.data.discovery.tree import Layout, Pair, Tree
+from msnet.data.discovery.image_lookup import stem_words
+from msnet.data.discovery.tree import Layout, Pair, Tree, by_folder
 from msnet.data.labels import Raw, edges_of, keys_of, read_own_size, runs
 from msnet.data.reading.scan import in_threads
 from msnet.errors import DataError
@@ -30,7 +29,8 @@ _ILLUSTRATIONS = "they lie apart from the data, and look like illustrations"
 
 def choose_reading(tree: Tree, layouts: Sequence[Layout]) -> Layout:
     """The layout with the most pairs (of equals, the first). Another that would give other labels is fatal."""
-    layouts = [layout for layout in layouts if not _is_part_of_another(layout, layouts)] or layouts
+    whole = [layout for layout in layouts if not _is_part_of_another(layout, layouts)]
+    layouts = whole or layouts
     best = max(layouts, key=lambda layout: len(layout.pairs))
     for other in layouts:
         if other is best:
@@ -39,10 +39,12 @@ def choose_reading(tree: Tree, layouts: Sequence[Layout]) -> Layout:
             if not best.pairs:
                 best.findings.extend(other.findings)
             continue
-        files = dict.fromkeys(pair.labels.path for pair in other.pairs)
+        files = dict.fromkeys(other.label_files)
         if len(other.pairs) <= 2 and _lie_apart(other.pairs, best.pairs):
             best.findings.leave(_ILLUSTRATIONS, *files)
-        elif difference := _difference(best, other, tree.options.line_width or Reading.line_width):
+            continue
+        difference = _difference(best, other, tree.options.line_width or Reading.line_width)
+        if difference:
             best.findings.use(*files)
             message = (
                 f"There are two sets of labels, and {difference}: {_describe(tree, best, other)}, "
@@ -58,22 +60,35 @@ def leave_illustrations(tree: Tree, layout: Layout) -> None:
     """A README's example and its mask pair up as well as any data, but lie above it, or among the documents."""
     if tree.chosen_images or tree.chosen_masks:
         return
-    homes = {pair.image.parent for pair in layout.pairs}
-    on_top = homes & {parent for home in homes for parent in home.parents}
+    on_top = _folders_on_top(tree, set(by_folder(layout.images)))
+    few, data = [], []
+    for pair in layout.pairs:
+        if pair.image.parent in on_top:
+            few.append(pair)
+        else:
+            data.append(pair)
+    if len(few) > 2 or len(data) < 3 * len(few) or not _lie_apart(few, data) or _named_alike(few, data):
+        return
+    layout.pairs = data
+    for pair in few:
+        layout.findings.leave(_ILLUSTRATIONS, pair.image, pair.labels.path)
+    unlabelled = []
+    for photo, split in layout.unlabelled:
+        if photo.parent in on_top:
+            layout.findings.leave(_ILLUSTRATIONS, photo)
+        else:
+            unlabelled.append((photo, split))
+    layout.unlabelled = unlabelled
+
+
+def _folders_on_top(tree: Tree, homes: set[Path]) -> set[Path]:
+    """Those of `homes` that hold another, or are the root, or are for documents."""
+    on_top = set()
     for home in homes:
+        on_top |= homes.intersection(home.parents)
         if home == tree.root or _ABOUT_THE_DATA.intersection(tree.place(home).rest):
             on_top.add(home)
-    few = [pair for pair in layout.pairs if pair.image.parent in on_top]
-    data = [pair for pair in layout.pairs if pair.image.parent not in on_top]
-    if len(few) <= 2 and len(data) >= 3 * len(few) and _lie_apart(few, data) and not _named_alike(few, data):
-        layout.pairs = data
-        for pair in few:
-            layout.findings.leave(_ILLUSTRATIONS, pair.image, pair.labels.path)
-        strays = [photo for photo, _ in layout.unlabelled if photo.parent in on_top]
-        layout.unlabelled = [
-            (photo, split) for photo, split in layout.unlabelled if photo.parent not in on_top
-        ]
-        layout.findings.leave(_ILLUSTRATIONS, *strays)
+    return on_top
 
 
 def _lie_apart(few: Sequence[Pair], data: Sequence[Pair]) -> bool:
@@ -88,32 +103,34 @@ def _lie_apart(few: Sequence[Pair], data: Sequence[Pair]) -> bool:
 
 def _named_alike(few: Sequence[Pair], data: Sequence[Pair]) -> bool:
     """Whether `few` go on with the numbering of `data`, as img_7 does with img_8."""
-    patterns = {re.sub(r"\d+", "#", pair.image.name) for pair in data}
-    return all(re.sub(r"\d+", "#", pair.image.name) in patterns for pair in few)
+    return set(map(_name_pattern, few)) <= set(map(_name_pattern, data))
+
+
+def _name_pattern(pair: Pair) -> str:
+    return re.sub(r"\d+", "#", pair.image.name)
 
 
 def _is_part_of_another(layout: Layout, layouts: Sequence[Layout]) -> bool:
     """Whether another reader knows what these label files mean, as with the PNGs of a panoptic export."""
     if not layout.pairs:
         return False
-    files = {pair.labels.path for pair in layout.pairs}
+    files = set(layout.label_files)
     return any(other is not layout and files <= other.findings.used for other in layouts)
 
 
 def _describe(tree: Tree, layout: Layout, other: Layout) -> str:
-    files = [pair.labels.path for pair in layout.pairs]
-    others = [pair.labels.path for pair in other.pairs] + [pair.image for pair in layout.pairs]
-    choice = tree.choice_for(files, others)
+    files = layout.label_files
+    choice = tree.choice_for(files, other.label_files + layout.images)
     return f"{layout.name} for {len(layout.pairs)} images, such as {files[0]} (--masks {choice})"
 
 
 def _difference(best: Layout, other: Layout, line_width: int) -> str | None:
     """How `other` would give labels that `best` does not. An export may hold its own copies of the photos."""
     by_image = {pair.image: pair for pair in best.pairs}
-    by_name = {tuple(words(plain_stem(pair.image))): pair for pair in best.pairs}
+    by_name = {stem_words(pair.image): pair for pair in best.pairs}
     twins = []
     for pair in other.pairs:
-        twin = by_image.get(pair.image) or by_name.get(tuple(words(plain_stem(pair.image))))
+        twin = by_image.get(pair.image) or by_name.get(stem_words(pair.image))
         if twin is None:
             return f"only the second has {pair.image}"
         twins.append((twin, pair))
@@ -133,7 +150,8 @@ def _compare(twins: tuple[Pair, Pair], line_width: int) -> Counter[tuple[Key, Ke
         size = image_info(image)[:2]
         if size[0] * size[1] > _MOST_PIXELS:
             return f"{image} is too large to compare them"
-        first, second = (read_own_size(pair.labels, size, line_width) for pair in twins)
+        first = read_own_size(twins[0].labels, size, line_width)
+        second = read_own_size(twins[1].labels, size, line_width)
     except DataError:  # the scan reports it, if it is in the labels that are read
         return Counter()
     if first.codes.shape != second.codes.shape:
@@ -146,8 +164,9 @@ def _meetings(first: Raw, second: Raw) -> Counter[tuple[Key, Key]]:
     from scipy import ndimage
 
     one, two = _crisp(first), _crisp(second)
-    near = [ndimage.maximum_filter(edges_of(codes), 2 * _SLACK + 1) for codes in (one, two)]
-    counted = ~(near[0] & near[1])
+    near_one = ndimage.maximum_filter(edges_of(one), 2 * _SLACK + 1)
+    near_two = ndimage.maximum_filter(edges_of(two), 2 * _SLACK + 1)
+    counted = ~(near_one & near_two)
     one, two = one[counted], two[counted]
     table: Counter[tuple[Key, Key]] = Counter()
     if not one.size:
@@ -164,7 +183,9 @@ def _meetings(first: Raw, second: Raw) -> Counter[tuple[Key, Key]]:
 
 
 def _crisp(raw: Raw) -> NDArray[Any]:
-    return (raw.codes > 127).astype(np.uint8) if raw.lossy and raw.kind == "value" else raw.codes
+    if raw.lossy and raw.kind == "value":
+        return (raw.codes > 127).astype(np.uint8)
+    return raw.codes
 
 
 def _first_disagreement(tables: dict[Path, Counter[tuple[Key, Key]]]) -> str | None:
@@ -176,9 +197,10 @@ def _first_disagreement(tables: dict[Path, Counter[tuple[Key, Key]]]) -> str | N
         forward.setdefault(one, two)
         backward.setdefault(two, one)
     for image, table in tables.items():
-        wrong = sum(
-            count for (one, two), count in table.items() if forward[one] != two or backward[two] != one
-        )
+        wrong = 0
+        for (one, two), count in table.items():
+            if forward[one] != two or backward[two] != one:
+                wrong += count
         objects = table.total() - max(table.values(), default=0)
         if wrong > max(8, _MOST_DIFFERENT * objects):
             return f"they differ for {image}"

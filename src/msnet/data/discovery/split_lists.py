@@ -21,13 +21,17 @@ def apply_lists(tree: Tree, layout: Layout) -> None:
         return
     index = index_of(layout)
     lists = choose_lists(tree, layout, index)
-    if any(pair.split for pair in layout.pairs):
+    if any(layout.splits):
         _hold_out_listed(layout, lists, index)
-    elif members := listed_images(layout, lists, index):
-        source = ", ".join(dict.fromkeys(found.path.name for found in lists))
+        return
+    members = listed_images(layout, lists, index)
+    file_names = dict.fromkeys(found.path.name for found in lists)
+    source = ", ".join(file_names)
+    if not members:
+        members = _splits_in_names(layout)
+        source = "the images' names"
+    if members:
         assign_splits(layout, members, source)
-    elif members := _splits_in_names(layout):
-        assign_splits(layout, members, "the images' names")
 
 
 def _splits_in_names(layout: Layout) -> list[tuple[Path, str]]:
@@ -47,7 +51,7 @@ def _splits_in_names(layout: Layout) -> list[tuple[Path, str]]:
 
 
 def index_of(layout: Layout) -> Index:
-    return Index(layout.pairs, [photo for photo, _ in layout.unlabelled])
+    return Index(layout.pairs, layout.unlabelled_photos)
 
 
 def listed_images(
@@ -60,14 +64,25 @@ def listed_images(
         findings.use(path)
         found = index.find_all(lines)
         for line, images in found.items():
-            members += [(image, split) for image in images]
+            for image in images:
+                members.append((image, split))
             if len(images) > 1:
                 message = f"{line!r} in {path} may be {images[0]} or {images[1]}. Add its folder to the line."
                 findings.fail(_BAD_LINE, path, message)
-        if lost := _lost_lines(found):
+        lost = _lost_lines(found)
+        if lost:
             lost_lines.append((SplitList(path, split, lost), any(found.values())))
-    listed = {image for image, _ in members}
-    unlisted = [pair.image for pair in layout.pairs if pair.image not in listed]
+    _report_lost_lines(layout, lost_lines, members)
+    return members
+
+
+def _report_lost_lines(
+    layout: Layout, lost_lines: Sequence[tuple[SplitList, bool]], members: Sequence[tuple[Path, str]]
+) -> None:
+    """`lost_lines` has each list's lines that name no image, and whether any other line of it names one."""
+    findings = layout.findings
+    listed = dict(members)
+    unlisted = [image for image in layout.images if image not in listed]
     train_is_listed = any(split == "train" for _, split in members)
     for (path, split, lost, _), found_any in lost_lines:
         # The lost lines may mean images that no list names, which would then be trained on or dropped.
@@ -77,14 +92,18 @@ def listed_images(
                 f"as {unlisted[0]}, are in no list, so {split} is not known. Mend those lines, or remove them."
             )
             findings.fail(_BAD_LINE, path, message)
-        elif split != "train" and not found_any and (number := _number_in_training(lost, members)):
-            message = f"{number[0]!r} in {path} names no image, but may mean {number[1]}, which train lists."
+            continue
+        suspect = None
+        if split != "train" and not found_any:
+            suspect = _number_in_training(lost, members)
+        if suspect:
+            line, image = suspect
+            message = f"{line!r} in {path} names no image, but may mean {image}, which train lists."
             findings.fail(_BAD_LINE, path, f"{message} Write the names in full, or remove the list.")
-        else:
-            for line in lost:
-                message = f"{line!r} in {path} names no image. Add the image, or remove the line."
-                findings.warn(_BAD_LINE, path, message)
-    return members
+            continue
+        for line in lost:
+            message = f"{line!r} in {path} names no image. Add the image, or remove the line."
+            findings.warn(_BAD_LINE, path, message)
 
 
 def _lost_lines(found: Mapping[str, Sequence[Path]]) -> list[str]:
@@ -113,7 +132,8 @@ def _number_in_training(lines: Sequence[str], members: Sequence[tuple[Path, str]
 def _hold_out_listed(layout: Layout, lists: Sequence[SplitList], index: Index) -> None:
     """Folders give the splits, but what a val or test list names is never trained on."""
     findings = layout.findings
-    splits = {pair.image: pair.split for pair in layout.pairs} | dict(layout.unlabelled)
+    splits = {pair.image: pair.split for pair in layout.pairs}
+    splits.update(layout.unlabelled)
     present = set(splits.values())
     moves: dict[Path, str] = {}
     for path, split, lines, _ in lists:
@@ -127,45 +147,71 @@ def _hold_out_listed(layout: Layout, lists: Sequence[SplitList], index: Index) -
             )
             findings.fail(_BAD_LINE, path, message)
         else:
-            findings.leave("they name no image", *(f"{line!r} in {path}" for line in lost))
-        moved: dict[Path, str] = {}
-        for images in found.values():
-            if split != "train" and all(splits[image] != split for image in images):
-                moved |= {image: split for image in images if splits[image] in ("train", None)}
+            for line in lost:
+                findings.leave("they name no image", f"{line!r} in {path}")
+        moved = _to_move(found.values(), split, splits)
         if moved:
             findings.decide(
                 f"{path} moves {len(moved)} images from train to {split}, such as {next(iter(moved))}."
             )
             moves |= moved
-    layout.pairs = [pair._replace(split=moves.get(pair.image, pair.split)) for pair in layout.pairs]
-    layout.unlabelled = [(photo, moves.get(photo, split)) for photo, split in layout.unlabelled]
+    _move(layout, moves)
+
+
+def _move(layout: Layout, moves: Mapping[Path, str]) -> None:
+    for at, pair in enumerate(layout.pairs):
+        if pair.image in moves:
+            layout.pairs[at] = pair._replace(split=moves[pair.image])
+    for at, photo in enumerate(layout.unlabelled_photos):
+        if photo in moves:
+            layout.unlabelled[at] = photo, moves[photo]
+
+
+def _to_move(
+    named: Iterable[Sequence[Path]], split: str, splits: Mapping[Path, str | None]
+) -> dict[Path, str]:
+    """The training images that the lines of `split` name, unless a line fits an image that is there already."""
+    moved: dict[Path, str] = {}
+    if split == "train":
+        return moved
+    for images in named:
+        if any(splits[image] == split for image in images):
+            continue
+        for image in images:
+            if splits[image] in ("train", None):
+                moved[image] = split
+    return moved
 
 
 def assign_splits(layout: Layout, members: Iterable[tuple[Path, str]], source: str) -> None:
     """Put each image into its splits. The others keep a split of their own, are train, or are left out."""
     splits: dict[Path, list[str]] = defaultdict(list)
+    named = set()
     for image, split in dict.fromkeys(members):
         splits[image].append(split)
-    named = {split for names in splits.values() for split in names}
-
-    def splits_of(image: Path, by_folder: str | None) -> list[str]:
-        if image in splits:
-            return splits[image]
-        if by_folder and by_folder not in named:
-            return [by_folder]
-        return [] if "train" in named or by_folder else ["train"]
+        named.add(split)
 
     pairs: list[Pair] = []
-    unlabelled: list[tuple[Path, str | None]] = []
     for pair in layout.pairs:
-        own = splits_of(pair.image, pair.split)
-        pairs += [pair._replace(split=split) for split in own]
+        own = splits.get(pair.image) or _splits_if_unlisted(pair.split, named)
+        for split in own:
+            pairs.append(pair._replace(split=split))
         if not own:
             layout.findings.leave(f"they are not in {source}", pair.image, pair.labels.path)
+    unlabelled: list[tuple[Path, str | None]] = []
     for photo, by_folder in layout.unlabelled:
-        own = splits_of(photo, by_folder)
-        unlabelled += [(photo, split) for split in own]
+        own = splits.get(photo) or _splits_if_unlisted(by_folder, named)
+        for split in own:
+            unlabelled.append((photo, split))
         if not own:
             layout.findings.leave(f"they are not in {source}", photo)
     layout.pairs, layout.unlabelled = pairs, unlabelled
     layout.findings.decide(f"The splits come from {source}.")
+
+
+def _splits_if_unlisted(by_folder: str | None, named: set[str]) -> list[str]:
+    """Its folder's split, or else train; but not one that the lists name."""
+    split = by_folder or "train"
+    if split in named:
+        return []
+    return [split]

@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
 from msnet.data.classes.class_files import ClassList
-from msnet.data.discovery.names import Meaning, Role, is_aside, letter_role, meaning, plural_meaning
+from msnet.data.discovery.names import Role, meaning
+from msnet.data.discovery.places import Place, Places
 from msnet.data.labels import LabelSource
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings
@@ -44,14 +45,23 @@ class Layout:
     undrawn_are: Literal["ignore"] | None = None  # pixels outside every shape, where the labels say so
     findings: Findings = field(default_factory=Findings)
 
+    @property
+    def images(self) -> list[Path]:
+        """Those of the pairs."""
+        return [pair.image for pair in self.pairs]
 
-class Place(NamedTuple):
-    """What a folder's path says."""
+    @property
+    def label_files(self) -> list[Path]:
+        return [pair.labels.path for pair in self.pairs]
 
-    role: Role | None
-    split: str | None
-    rest: tuple[str, ...]
-    aside: bool
+    @property
+    def splits(self) -> set[str | None]:
+        """Those that have a pair; None stands for pairs in no split."""
+        return {pair.split for pair in self.pairs}
+
+    @property
+    def unlabelled_photos(self) -> list[Path]:
+        return [photo for photo, _ in self.unlabelled]
 
 
 class Tree:
@@ -62,8 +72,13 @@ class Tree:
         self.options = options
         self.class_names: list[str] = []  # those of a class list or a model, where there is one
         self.files = list(walk(root))
-        self._places: dict[Path, Place] = {}
-        self._chosen: dict[Path, tuple[Role, tuple[str, ...]]] = {}  # folders that an option names
+        self._suffixes = [file.suffix.lower() for file in self.files]  # once, since every reader asks
+        self.folders = by_folder(self.files)
+        with_pictures = []
+        for folder, files in self.folders.items():
+            if any(map(_is_picture, files)):
+                with_pictures.append(folder)
+        self._places = Places(root, self.folders, with_pictures)
         self.chosen_images = self.choose(options.images, "image")
         self.chosen_masks = self.choose(options.masks, "mask")
 
@@ -71,121 +86,40 @@ class Tree:
     def images(self) -> list[Path]:
         """The pictures that may be photos."""
         masks = set(self.chosen_masks or ())
-        return [f for f in with_suffix(self.chosen_images or self.files, *PICTURE_SUFFIXES) if f not in masks]
+        pictures = with_suffix(self.chosen_images or self.files, *PICTURE_SUFFIXES)
+        return [file for file in pictures if file not in masks]
 
     def photos_for(self, labels: Iterable[Path]) -> list[Path]:
         """The pictures that label files other than masks may belong to."""
         homes = {file.parent for file in labels}
-        return [f for f in self.images if f.parent in homes or self.place(f.parent).role != "mask"]
+        photos = []
+        for file in self.images:
+            if file.parent in homes or self.place(file.parent).role != "mask":
+                photos.append(file)
+        return photos
 
     def labels(self, *suffixes: str) -> list[Path]:
         """The files of these types that may hold labels."""
         if self.chosen_masks:
             return with_suffix(self.chosen_masks, *suffixes)
-        return [file for file, suffix in zip(self.files, self._suffixes, strict=True) if suffix in suffixes]
-
-    @cached_property
-    def _suffixes(self) -> list[str]:
-        """Worked out once, since every reader asks."""
-        return [file.suffix.lower() for file in self.files]
-
-    @cached_property
-    def folders(self) -> dict[Path, list[Path]]:
-        return by_folder(self.files)
+        files = []
+        for file, suffix in zip(self.files, self._suffixes, strict=True):
+            if suffix in suffixes:
+                files.append(file)
+        return files
 
     def named(self, *names: str) -> list[Path]:
         """The files with one of these lower-case names, the shallowest first."""
-        return sorted((f for f in self.files if f.name.lower() in names), key=lambda f: len(f.parts))
+        files = [file for file in self.files if file.name.lower() in names]
+        return sorted(files, key=lambda file: len(file.parts))
 
     def place(self, folder: Path) -> Place:
-        if folder not in self._places:
-            role, parts = self._chosen.get(folder) or (None, self._parts(folder))
-            meanings = [self._meaning_below(parts[:at], part) for at, part in enumerate(parts)]
-            splits = [m.split for m in meanings if m.split]
-            self._places[folder] = Place(
-                role or self._role(parts),
-                splits[0] if splits else self._wrapper_split(folder),
-                tuple(word for m in meanings for word in m.rest),
-                role is None and any(map(is_aside, parts)),
-            )
-        return self._places[folder]
-
-    def _meaning_below(self, above: tuple[str, ...], name: str) -> Meaning:
-        """`tests` is a split where it lies beside another."""
-        found = self._meaning(name)
-        if not found.split and above in self._holding_splits and plural_meaning(name).split:
-            return plural_meaning(name)
-        return found
-
-    @cached_property
-    def _holding_splits(self) -> set[tuple[str, ...]]:
-        """The folders in which some folder's name says a split."""
-        holding = set()
-        for parts in map(self._parts, self.folders):
-            for at, part in enumerate(parts):
-                if meaning(part).split:
-                    holding.add(parts[:at])
-        for _, parts in self._chosen.values():
-            for at, part in enumerate(parts):
-                if meaning(part).split:
-                    holding.add(parts[:at])
-        return holding
-
-    def _meaning(self, name: str) -> Meaning:
-        found = meaning(name)
-        if self._has_x_and_y and not found.role and letter_role(name):
-            return Meaning(letter_role(name), found.split, ())
-        return found
-
-    @cached_property
-    def _has_x_and_y(self) -> bool:
-        """Whether `x` and `y` are there, and no usual word says which are the masks."""
-        names = {part for folder in self.folders for part in self._parts(folder)}
-        if any(meaning(name).role == "mask" for name in names):
-            return False
-        return {"image", "mask"} <= set(map(letter_role, names))
-
-    def _role(self, parts: tuple[str, ...]) -> Role | None:
-        """By the deepest name with its opposite beside it (so `masks/frames` holds masks), or the deepest."""
-        best, most_roles = None, 0
-        for at, part in enumerate(parts):
-            role = self._meaning(part).role
-            roles_there = len(self._roles_in.get(parts[:at], ()))
-            if role and roles_there >= most_roles:
-                best, most_roles = role, roles_there
-        return best
-
-    @cached_property
-    def _roles_in(self) -> dict[tuple[str, ...], set[Role]]:
-        roles: dict[tuple[str, ...], set[Role]] = defaultdict(set)
-        for parts in map(self._parts, self.folders):
-            for at, part in enumerate(parts):
-                if role := self._meaning(part).role:
-                    roles[parts[:at]].add(role)
-        return roles
-
-    @cached_property
-    def _top(self) -> Path:
-        """The deepest folder that holds all pictures and their labels. Names above it say nothing."""
-        folders = {file.parent for file in with_suffix(self.files, *PICTURE_SUFFIXES)}
-        return Path(os.path.commonpath(folders)) if folders else self.root
-
-    def _parts(self, folder: Path) -> tuple[str, ...]:
-        top = next((top for top in (self._top, *self._top.parents) if folder.is_relative_to(top)), None)
-        return folder.relative_to(top).parts if top else folder.parts[-2:]
-
-    def _wrapper_split(self, folder: Path) -> str | None:
-        """A split named above everything, as where `train/` is all there is."""
-        parts = folder.relative_to(self.root).parts if folder.is_relative_to(self.root) else ()
-        return next(
-            (split for part in parts if (split := meaning(part).split) and self._top != self.root), None
-        )
+        return self._places.of(folder)
 
     def choose(self, choice: str | Path | None, role: Role) -> list[Path] | None:
         """The files that --images or --masks names: a path, or a pattern for any part of one."""
         if choice is None:
             return None
-        here = [path for path in (self.root / choice, Path(choice).absolute()) if os.path.exists(path)]  # noqa: PTH110
         pattern = Path(str(choice).casefold()).parts
         files = []
         for file in self.files:
@@ -196,55 +130,80 @@ class Tree:
             files.append(file)
             if at + len(pattern) < len(parts):
                 self._name_folder(file.parent, role, parts[:at], parts[at : at + len(pattern)])
-        if not files and here:
-            top = Path(os.path.normpath(here[0]))
-            files = self.choose_folder(top, role) if top.is_dir() else [top]
+        files = files or self._choose_path(choice, role)
         if not files:
             raise DataError(
                 f"--{role}s {choice} matches no file. Give a folder in {self.root}, or a pattern."
             )
         return files
 
+    def _choose_path(self, choice: str | Path, role: Role) -> list[Path]:
+        """The files at a path that starts at the root, or else at the working folder."""
+        for path in (self.root / choice, Path(choice).absolute()):
+            if os.path.exists(path):  # noqa: PTH110
+                top = Path(os.path.normpath(path))
+                return self.choose_folder(top, role) if top.is_dir() else [top]
+        return []
+
     def choice_for(self, wanted: Sequence[Path], others: Sequence[Path]) -> str:
         """For a message: what to give --masks so that it takes the files `wanted`, and none of `others`."""
-        wanted_parts = [self._below_root(file) for file in dict.fromkeys(wanted)]
-        other_parts = [self._below_root(file) for file in dict.fromkeys(others)]
-        first = wanted_parts[0]
-        names = [parts[-1] for parts in wanted_parts]
-        ending = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
-        start = os.path.commonprefix(names)  # noqa: RUF071
-        choices = list(first[:-1])
-        choices += ["/".join(first[:depth]) for depth in range(2, len(first))]
-        if len(wanted_parts) == 1:
-            choices.insert(0, "/".join(first))
-        choices += [f"*{ending}", f"{start}*{ending}", "/".join([*first[:-1], f"*{ending}"])]
+        wanted_parts = list(map(self._below_root, dict.fromkeys(wanted)))
+        other_parts = list(map(self._below_root, dict.fromkeys(others)))
+        choices = _patterns_for(wanted_parts)
         for choice in choices:
             pattern = Path(choice.casefold()).parts
-            takes_all = all(_position(pattern, parts) is not None for parts in wanted_parts)
-            if takes_all and all(_position(pattern, parts) is None for parts in other_parts):
+            fits = partial(_fits, pattern)
+            if all(map(fits, wanted_parts)) and not any(map(fits, other_parts)):
                 return shlex.quote(choice)
         return shlex.quote(choices[-1])
 
     def _below_root(self, file: Path) -> tuple[str, ...]:
-        return file.relative_to(self.root).parts if file.is_relative_to(self.root) else file.parts
+        if file.is_relative_to(self.root):
+            return file.relative_to(self.root).parts
+        return file.parts
 
     def choose_folder(self, top: Path, role: Role, *split: str) -> list[Path]:
         """The files below `top`, whose own name and place then count for nothing."""
         files = list(walk(top))
         for folder in by_folder(files):
-            self._chosen[folder] = role, (*split, *folder.relative_to(top).parts)
+            self._places.choose(folder, role, (*split, *folder.relative_to(top).parts))
         return files
 
     def _name_folder(self, folder: Path, role: Role, above: tuple[str, ...], own: tuple[str, ...]) -> None:
         below = folder.relative_to(self.root).parts[len(above) + len(own) :]
-        splits = tuple(split for part in own if (split := meaning(part).split))
-        self._chosen[folder] = role, (*above, *splits, *below)
+        splits = []
+        for part in own:
+            split = meaning(part).split
+            if split:
+                splits.append(split)
+        self._places.choose(folder, role, (*above, *splits, *below))
+
+
+def _patterns_for(paths: Sequence[tuple[str, ...]]) -> list[str]:
+    """What may name all these paths, the simplest first."""
+    first = paths[0]
+    folders = first[:-1]
+    patterns = list(folders)
+    if len(paths) == 1:
+        patterns.insert(0, "/".join(first))
+    for depth in range(2, len(first)):
+        patterns.append("/".join(first[:depth]))
+    names = [parts[-1] for parts in paths]
+    backwards = [name[::-1] for name in names]
+    start = os.path.commonprefix(names)  # noqa: RUF071
+    ending = os.path.commonprefix(backwards)[::-1]  # noqa: RUF071
+    return [*patterns, f"*{ending}", f"{start}*{ending}", "/".join([*folders, f"*{ending}"])]
+
+
+def _fits(pattern: Sequence[str], parts: Sequence[str]) -> bool:
+    return _position(pattern, parts) is not None
 
 
 def _position(pattern: Sequence[str], parts: Sequence[str]) -> int | None:
     """Where in a path's `parts` the lower-case `pattern` first fits."""
+    lowered = list(map(str.casefold, parts))
     for at in range(len(parts) - len(pattern) + 1):
-        if all(fnmatchcase(part.casefold(), wish) for part, wish in zip(parts[at:], pattern, strict=False)):
+        if all(map(fnmatchcase, lowered[at:], pattern)):
             return at
     return None
 
@@ -256,13 +215,26 @@ def walk(root: Path) -> Iterator[Path]:
         if here != root and ("model.safetensors" in names or "pyvenv.cfg" in names or _loops(here, root)):
             folders.clear()
             continue
-        folders[:] = sorted(f for f in folders if not f.startswith(".") and f.lower() not in _SKIPPED_FOLDERS)
-        yield from (here / name for name in sorted(names) if not name.startswith((".", "~$")))
+        folders[:] = sorted(filter(_may_hold_data, folders))
+        for name in sorted(names):
+            if not name.startswith((".", "~$")):
+                yield here / name
+
+
+def _may_hold_data(folder: str) -> bool:
+    return not folder.startswith(".") and folder.lower() not in _SKIPPED_FOLDERS
 
 
 def _loops(folder: Path, root: Path) -> bool:
-    above = (parent for parent in folder.parents if parent.is_relative_to(root))
-    return folder.is_symlink() and any(p.resolve().is_relative_to(folder.resolve()) for p in above)
+    if not folder.is_symlink():
+        return False
+    target = folder.resolve()
+    above = [parent for parent in folder.parents if parent.is_relative_to(root)]
+    return any(parent.resolve().is_relative_to(target) for parent in above)
+
+
+def _is_picture(file: Path) -> bool:
+    return file.suffix.lower() in PICTURE_SUFFIXES
 
 
 def mentions(file: Path, *texts: str) -> bool:

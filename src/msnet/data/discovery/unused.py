@@ -18,10 +18,14 @@ def name_unused(tree: Tree, layout: Layout) -> None:
         used.update((pair.image, pair.labels.path))
     # A reader may have left a file that a later step used, or that another reader left too.
     named = {problem.file for problem in findings.problems}
-    used_names = set(map(str, used)) if findings.unused else set()
+    used_names: set[str] = set()
+    if findings.unused:
+        used_names = set(map(str, used))
     earlier, findings.unused = findings.unused, {}
     for reason, items in earlier.items():
-        findings.leave(reason, *(item for item in items if item not in named and item not in used_names))
+        for item in items:
+            if item not in named and item not in used_names:
+                findings.leave(reason, item)
         named.update(items)
     if layout.classes:
         named.add(layout.classes.source)
@@ -30,7 +34,10 @@ def name_unused(tree: Tree, layout: Layout) -> None:
     for file in tree.files:
         if file in used or str(file) in named or _SIDECAR.search(file.name):
             continue
-        findings.leave(NO_PAIR if file.suffix.lower() in PICTURE_SUFFIXES else _OTHER, file)
+        if file.suffix.lower() in PICTURE_SUFFIXES:
+            findings.leave(NO_PAIR, file)
+        else:
+            findings.leave(_OTHER, file)
     # Pictures first, as they matter most.
     if _OTHER in findings.unused:
         findings.unused[_OTHER] = findings.unused.pop(_OTHER)
@@ -42,7 +49,10 @@ def _require_more_than_illustrations(tree: Tree, layout: Layout) -> None:
     if not 0 < len(layout.pairs) <= 2 or tree.chosen_images or tree.chosen_masks:
         return
     left = set(layout.findings.unused.get(NO_PAIR, ()))
-    rest = [file for file in tree.images if str(file) in left and not tree.place(file.parent).aside]
+    rest = []
+    for file in tree.images:
+        if str(file) in left and not tree.place(file.parent).aside:
+            rest.append(file)
     if len(rest) >= 3 * len(layout.pairs):
         pair = layout.pairs[0]
         message = (

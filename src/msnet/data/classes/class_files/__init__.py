@@ -25,10 +25,18 @@ def read_class_file(path: Path) -> ClassList:
         if path.suffix.lower() in (".json", ".yaml", ".yml"):
             entries = entries_in(read_structured(path))
         else:
-            lines = [line for line in read_text(path).splitlines() if line.strip(PUNCTUATION + "\xa0\x1a")]
+            lines = _filled_lines(path)
             entries = table_entries(lines) or line_entries(lines)
         return checked(str(path), entries)
     except DataError:
         raise
     except (ValueError, csv.Error) as error:
         raise DataError(f"{path} is not a usable class list: {error}.") from None
+
+
+def _filled_lines(path: Path) -> list[str]:
+    lines = []
+    for line in read_text(path).splitlines():
+        if line.strip(PUNCTUATION + "\xa0\x1a"):
+            lines.append(line)
+    return lines

@@ -33,7 +33,7 @@ def plain_heading(text: Any) -> str:
 
 def find_columns(headings: Iterable[Any]) -> dict[str, int]:
     """Each known field's place among `headings`."""
-    plain = [plain_heading(heading) for heading in headings]
+    plain = list(map(plain_heading, headings))
     columns = {}
     for field, spellings in _HEADINGS.items():
         for spelling in spellings.split():

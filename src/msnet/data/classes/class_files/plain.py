@@ -27,12 +27,14 @@ def line_entries(lines: Sequence[str]) -> list[ListedClass]:
         lines = lines[1:]
     if _lacks_names(lines):
         raise ValueError("it has no column headed 'name'")
-    entries = [_line_entry(line) for line in lines]
+    entries = list(map(_line_entry, lines))
     if _are_keyed(lines, entries):
         return _below_title(lines, entries)
     if len(lines) == 1:
-        return [ListedClass(as_name(name)) for name in re.split("[,;\t]", lines[0]) if name.strip()]
-    return [ListedClass(as_name(line.strip(PUNCTUATION))) for line in lines]
+        names = list(filter(str.strip, re.split("[,;\t]", lines[0])))
+    else:
+        names = [line.strip(PUNCTUATION) for line in lines]
+    return [ListedClass(as_name(name)) for name in names]
 
 
 def _is_comment(line: str) -> bool:
@@ -66,7 +68,7 @@ def _are_keyed(lines: Sequence[str], entries: Sequence[ListedClass]) -> bool:
 
 def _below_title(lines: Sequence[str], entries: list[ListedClass]) -> list[ListedClass]:
     """The entries from the first with a value or a colour."""
-    first = next(at for at, entry in enumerate(entries) if _has_key(entry))
+    first = list(map(_has_key, entries)).index(True)
     last = entries[-1]
     for line, entry in zip(lines[first:], entries[first:], strict=True):
         if _has_key(last) and (entry.colour is None) != (last.colour is None):

@@ -70,7 +70,10 @@ def _under_name(name: str, item: Any) -> ListedClass:
 
 
 def _record(record: Mapping[Any, Any]) -> ListedClass:
-    headings = [heading for heading, cell in record.items() if cell is not None and str(cell).strip()]
+    headings = []
+    for heading, cell in record.items():
+        if cell is not None and str(cell).strip():
+            headings.append(heading)
     fields = {}
     for field, at in find_columns(headings).items():
         fields[field] = record[headings[at]]

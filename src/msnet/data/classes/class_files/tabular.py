@@ -24,7 +24,10 @@ def table_entries(lines: Sequence[str]) -> list[ListedClass]:
         return []
     if "name" not in header.columns:
         raise ValueError("it has no column headed 'name'")
-    body = [line.strip(" ") + "\n" for line in lines[header.line + 1 :] if line != lines[header.line]]
+    body = []
+    for line in lines[header.line + 1 :]:
+        if line != lines[header.line]:
+            body.append(line.strip(" ") + "\n")
     rows = []
     for row in csv.reader(body, delimiter=header.delimiter, skipinitialspace=True):
         if not row[0].startswith(("# ", "```")):

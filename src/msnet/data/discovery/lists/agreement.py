@@ -18,30 +18,52 @@ from msnet.errors import DataError
 
 
 def choose_lists(tree: Tree, layout: Layout, index: Index) -> list[SplitList]:
-    taken = layout.findings.used | {pair.labels.path for pair in layout.pairs}
+    taken = layout.findings.used.union(layout.label_files)
     files = [file for file in tree.files if file not in taken]
-    sure, guesses = named_lists(files)
-    listed = {found.path for found in sure}
-    sure += table_lists([file for file in files if file not in listed], index, layout.findings)
-    listed = {found.path for found in sure}
-    guesses = [guess for guess in guesses if guess.path not in listed and _names_some(guess, index)]
+    sure, guesses = _find_lists(files, layout, index)
     _refuse_spreadsheets(files, sure, layout)
     if tree.options.split_lists:
         lists = _chosen(tree, sure + guesses, tree.options.split_lists)
     else:
         lists = sure + _needed_guesses(layout, sure, guesses)
-    others = dict.fromkeys(found.path for found in sure + guesses if found not in lists)
-    layout.findings.leave("other lists give the splits (see --split-lists)", *others)
+    others = [found for found in sure + guesses if found not in lists]
+    layout.findings.leave("other lists give the splits (see --split-lists)", *_paths(others))
     if not _contradict(layout, lists, index):
         return lists
-    layout.findings.use(*(found.path for found in lists))
-    choices = [f"--split-lists {shlex.quote(choice)}" for choice in _choices(tree, lists)]
+    layout.findings.use(*_paths(lists))
+    choices = []
+    for choice in _choices(tree, lists):
+        choices.append(f"--split-lists {shlex.quote(choice)}")
     message = (
-        f"{listing(dict.fromkeys(_name(tree, found) for found in lists), 6)} split the images in several ways, "
+        f"{listing(_names(tree, lists), 6)} split the images in several ways, "
         f"as folds or versions do. Choose one: {listing(choices, 5)}. With --split-lists none, no list is read."
     )
     layout.findings.fail("two readings", lists[0].path, message)
     return []
+
+
+def _find_lists(
+    files: Sequence[Path], layout: Layout, index: Index
+) -> tuple[list[SplitList], list[SplitList]]:
+    """The lists that surely give splits, and those that may."""
+    sure, named_so = named_lists(files)
+    taken = set(_paths(sure))
+    rest = [file for file in files if file not in taken]
+    sure += table_lists(rest, index, layout.findings)
+    taken = set(_paths(sure))
+    guesses = []
+    for guess in named_so:
+        if guess.path not in taken and _names_some(guess, index):
+            guesses.append(guess)
+    return sure, guesses
+
+
+def _paths(lists: Sequence[SplitList]) -> list[Path]:
+    return list(dict.fromkeys(found.path for found in lists))
+
+
+def _splits(lists: Sequence[SplitList]) -> set[str]:
+    return {found.split for found in lists}
 
 
 def _names_some(guess: SplitList, index: Index) -> bool:
@@ -52,7 +74,7 @@ def _names_some(guess: SplitList, index: Index) -> bool:
 
 
 def _refuse_spreadsheets(files: Sequence[Path], lists: Sequence[SplitList], layout: Layout) -> None:
-    known = {found.split for found in lists} | {pair.split for pair in layout.pairs}
+    known = _splits(lists) | layout.splits
     for path in with_suffix(files, ".xlsx", ".xls", ".ods"):
         split = plain_split(path)
         if split in ("val", "test") and split not in known:
@@ -64,8 +86,8 @@ def _needed_guesses(
     layout: Layout, sure: Sequence[SplitList], guesses: Sequence[SplitList]
 ) -> list[SplitList]:
     """`val_v2.txt` gives way to `train.txt` with `val.txt`, or to such folders. Otherwise it counts."""
-    by_lists = {found.split for found in sure}
-    settled = by_lists | {pair.split for pair in layout.pairs}
+    by_lists = _splits(sure)
+    settled = by_lists | layout.splits
     splits = [guess.split for guess in guesses]
     needed = []
     for guess in guesses:
@@ -77,7 +99,7 @@ def _needed_guesses(
 
 def _contradict(layout: Layout, lists: Sequence[SplitList], index: Index) -> bool:
     """Whether some split has several lists, and joining them would hold out what is meant for training."""
-    if len(lists) == len({found.split for found in lists}):
+    if len(lists) == len(_splits(lists)):
         return False
     versions = defaultdict(set)
     for found in lists:
@@ -86,13 +108,22 @@ def _contradict(layout: Layout, lists: Sequence[SplitList], index: Index) -> boo
         return False
     train = frozenset[Path]().union(*versions["train"])
     held_out = frozenset[Path]().union(*versions["val"], *versions["test"])
-    trainable = {pair.image for pair in layout.pairs if pair.split in ("train", None)}
+    trainable = set()
+    for pair in layout.pairs:
+        if pair.split in ("train", None):
+            trainable.add(pair.image)
     return bool(train & held_out) or (bool(trainable) and trainable <= held_out)
 
 
 def _name(tree: Tree, found: SplitList) -> str:
     name = found.path.relative_to(tree.root).as_posix()
-    return f"{name}:{found.fold}" if found.fold else name
+    if found.fold:
+        return f"{name}:{found.fold}"
+    return name
+
+
+def _names(tree: Tree, lists: Sequence[SplitList]) -> list[str]:
+    return list(dict.fromkeys(_name(tree, found) for found in lists))
 
 
 def _chosen(tree: Tree, lists: Sequence[SplitList], choice: str) -> list[SplitList]:
@@ -104,13 +135,16 @@ def _chosen(tree: Tree, lists: Sequence[SplitList], choice: str) -> list[SplitLi
         if fnmatchcase(name, f"*/{pattern}/*"):
             chosen.append(found)
     if not chosen:
-        names = listing(dict.fromkeys(_name(tree, found) for found in lists)) or "none"
+        names = listing(_names(tree, lists)) or "none"
         raise DataError(
             f"--split-lists {choice} matches no list of splits. Those in {tree.root} are: {names}."
         )
-    splits = {found.split for found in chosen}
+    splits = _splits(chosen)
     rivals = {found.path for found in lists if found.split in splits}
-    return chosen + [found for found in lists if found.path not in rivals and found.split != "train"]
+    for found in lists:
+        if found.path not in rivals and found.split != "train":
+            chosen.append(found)
+    return chosen
 
 
 def _choices(tree: Tree, lists: Sequence[SplitList]) -> list[str]:
@@ -123,15 +157,16 @@ def _choices(tree: Tree, lists: Sequence[SplitList]) -> list[str]:
             files[str(found.path.parent), meaning(found.path.stem).rest].append(found)
     choices = []
     for group in files.values():
-        if any(found.split != "test" for found in group) or len(files) <= 2:
-            choices.append(_pattern([_name(tree, found) for found in group]))
+        if _splits(group) != {"test"} or len(files) <= 2:
+            choices.append(_pattern(_names(tree, group)))
     return choices or [glob.escape(_name(tree, found)) for found in lists]
 
 
 def _pattern(names: Sequence[str]) -> str:
     """What the names start and end with, and a star for the rest."""
-    if len(set(names)) == 1:
+    if len(names) == 1:
         return glob.escape(names[0])
     start = commonprefix(names)  # noqa: RUF071
-    end = commonprefix([name[len(start) :][::-1] for name in names])[::-1]  # noqa: RUF071
+    backwards = [name.removeprefix(start)[::-1] for name in names]
+    end = commonprefix(backwards)[::-1]  # noqa: RUF071
     return f"{glob.escape(start)}*{glob.escape(end)}"

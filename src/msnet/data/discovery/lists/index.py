@@ -14,7 +14,9 @@ from msnet.data.discovery.tree import PICTURE_SUFFIXES, Pair
 def without_zeros(name: str) -> str:
     """`0005` as a spreadsheet leaves it, which takes it for a number."""
     number = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", name)
-    return number[1] if number else name
+    if number:
+        return number[1]
+    return name
 
 
 class Index:
@@ -52,7 +54,8 @@ class Index:
         for name in _names_in(line):
             parts = _parts(name)
             for depth in range(min(len(parts), 4), 0, -1):
-                if images := self._by_end.get(parts[-depth:]):
+                images = self._by_end.get(parts[-depth:])
+                if images:
                     return images
         return []
 
@@ -60,8 +63,10 @@ class Index:
         """Each line's images. A list of one line may hold many names."""
         if len(lines) == 1:
             for separator in (r"\s*[,;\t]\s*", r"\s+"):
-                found = {name: self.find_loosely(name) for name in re.split(separator, lines[0]) if name}
-                if len({images[0] for images in found.values() if images}) > 1:
+                names = filter(None, re.split(separator, lines[0]))
+                found = {name: self.find_loosely(name) for name in names}
+                distinct = {images[0] for images in found.values() if images}
+                if len(distinct) > 1:
                     return found
         return {line: self.find_loosely(line) for line in lines}
 
@@ -77,7 +82,8 @@ class Index:
 
     def find_loosely(self, line: str) -> list[Path]:
         """As `find`, or else by a number that has lost its zeros, or by the label file's name."""
-        if images := self.find(line):
+        images = self.find(line)
+        if images:
             return images
         for name in _names_in(line):
             stem = _parts(name)[-1]
@@ -90,12 +96,20 @@ class Index:
 def _names_in(line: str) -> list[str]:
     """What may be the name, the likeliest first. A line may go on with the mask's path or a number."""
     cells = [cell.strip('" ') for cell in re.split(r"[,;\t|]", line)]
-    files = [cell for cell in cells if PurePosixPath(cell.lower()).suffix in PICTURE_SUFFIXES]
+    files = []
+    for cell in cells:
+        if PurePosixPath(cell.lower()).suffix in PICTURE_SUFFIXES:
+            files.append(cell)
     # A table may have row numbers before the names, and they may be other images' names.
     names = [line, *files[:1], cells[0], *line.split()[:1]]
-    return [files[0], *names] if len(files) > 1 else names
+    if len(files) > 1:
+        names.insert(0, files[0])
+    return names
 
 
 def _parts(name: str) -> tuple[str, ...]:
     path = PurePosixPath(unicodedata.normalize("NFC", name).casefold())
-    return (*path.parts[:-1], path.stem if path.suffix in PICTURE_SUFFIXES else path.name)
+    last = path.name
+    if path.suffix in PICTURE_SUFFIXES:
+        last = path.stem
+    return (*path.parts[:-1], last)

@@ -32,8 +32,12 @@ def read_list(path: Path) -> list[str]:
         text = re.sub(r"^\d+[,;]", "", text, flags=re.MULTILINE)
     if text.startswith("[") and text.endswith("]"):  # as JSON or Python writes a list
         text = re.sub(r"[\"']?\s*,\s*[\"']?", "\n", text[1:-1])
-    lines = (line.strip(" \t\"'\xa0\x1a,;").replace("\\", "/") for line in text.splitlines())
-    return list(dict.fromkeys(line for line in lines if line and not line.startswith(("#", "```"))))
+    lines = []
+    for line in text.splitlines():
+        line = line.strip(" \t\"'\xa0\x1a,;").replace("\\", "/")
+        if line and not line.startswith(("#", "```")):
+            lines.append(line)
+    return list(dict.fromkeys(lines))
 
 
 def has_number_or_suffix(line: str) -> bool:
@@ -44,7 +48,12 @@ def is_heading(line: str) -> bool:
     """Whether a line that names no image may be a title or a header."""
     if has_number_or_suffix(line):
         return False
-    return any(word in _HEADING_WORDS or meaning(word).role or meaning(word).split for word in words(line))
+    return any(map(_is_heading_word, words(line)))
+
+
+def _is_heading_word(word: str) -> bool:
+    role, split, _ = meaning(word)
+    return bool(word in _HEADING_WORDS or role or split)
 
 
 def named_lists(files: Sequence[Path]) -> tuple[list[SplitList], list[SplitList]]:
@@ -69,7 +78,9 @@ def named_lists(files: Sequence[Path]) -> tuple[list[SplitList], list[SplitList]
 def plain_split(path: Path) -> str | None:
     """The split, for a name that says no more than `val_list` does."""
     role, split, rest = meaning(path.stem)
-    return split if _LIST_WORDS.issuperset(rest) and role != "mask" else None
+    if role == "mask" or not _LIST_WORDS.issuperset(rest):
+        return None
+    return split
 
 
 def is_small(path: Path) -> bool:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import dropwhile
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -56,7 +56,9 @@ def _candidates(files: Sequence[Path]) -> list[Path]:
     others = []
     for group in by_folder(files).values():
         types = Counter(file.suffix for file in group)
-        others += [file for file in group if types[file.suffix] <= _CROWDED and not _says_split(file)]
+        for file in group:
+            if types[file.suffix] <= _CROWDED and not _says_split(file):
+                others.append(file)
     others = with_suffix(others, ".csv", ".tsv", *_STRUCTURED)
     others.sort(key=lambda file: len(file.parts))
     for file in filter(is_small, others[: 2 * _CROWDED]):
@@ -69,9 +71,12 @@ def _hold_images_out(lists: Sequence[SplitList], index: Index) -> bool:
     """Whether these are splits of the images. Numbers in a settings file or a log may be names by chance."""
     if all(found.split == "train" for found in lists):
         return False
-    lines = [line for found in lists for line in found.lines]
-    if any(PurePosixPath(line.lower()).suffix in PICTURE_SUFFIXES for line in lines[:3]):
-        return True
+    lines = []
+    for found in lists:
+        lines += found.lines
+    for line in lines[:3]:
+        if PurePosixPath(line.lower()).suffix in PICTURE_SUFFIXES:
+            return True
     if not index.knows_most(spread(lines, _SAMPLED)):
         return False
     are_numbers = not any(map(str.isalpha, "".join(lines)))
@@ -81,7 +86,9 @@ def _hold_images_out(lists: Sequence[SplitList], index: Index) -> bool:
 def _split_in(cell: Any) -> str | None:
     """The split that a cell says, with nothing else."""
     role, split, rest = meaning(str(cell))
-    return None if role or any(len(word) > 4 for word in rest) else split
+    if role or any(len(word) > 4 for word in rest):
+        return None
+    return split
 
 
 def _structured_lists(path: Path, data: Any, fold: str = "") -> list[SplitList]:
@@ -92,23 +99,35 @@ def _structured_lists(path: Path, data: Any, fold: str = "") -> list[SplitList]:
         return []
     lines = defaultdict(list)
     folds = []
-    is_by_name = all(isinstance(item, str) and _split_in(item) for item in spread(list(data.values()), 3))
+    sample = spread(list(data.values()), 3)
+    is_by_name = all(isinstance(item, str) and _split_in(item) for item in sample)
     for key, item in data.items():
-        if is_by_name and (split := _split_in(item)):
-            lines[split].append(_name_in(key))
-        elif isinstance(item, list) and item and (split := meaning(str(key)).split):
-            lines[split] += map(_name_in, item)
+        if is_by_name:
+            split = _split_in(item)
+            if split:
+                lines[split].append(_name_in(key))
+                continue
+        if isinstance(item, list) and item:
+            split = meaning(str(key)).split
+            if split:
+                lines[split] += map(_name_in, item)
         elif isinstance(item, dict) and not fold and len(data) <= _CROWDED:
             folds += _structured_lists(path, item, str(key))
-    if not lines:
-        return folds
+    return _as_lists(path, lines, fold) or folds
+
+
+def _as_lists(path: Path, lines: Mapping[str, list[str]], fold: str) -> list[SplitList]:
     return [SplitList(path, split, names, fold) for split, names in lines.items()]
 
 
 def _name_in(item: Any) -> str:
     """A name, or the image of a record or of a pair of names."""
     if isinstance(item, dict):
-        item = [cell for key, cell in item.items() if meaning(key).role != "mask" and is_heading(key)]
+        cells = []
+        for key, cell in item.items():
+            if meaning(key).role != "mask" and is_heading(key):
+                cells.append(cell)
+        item = cells
     if isinstance(item, list) and item:
         item = item[0]
     return str(item).replace("\\", "/")
@@ -120,7 +139,7 @@ def _column_lists(path: Path, index: Index, findings: Findings) -> list[SplitLis
         return _wide_lists(path, header, rows)
     columns = {}
     for at, heading in enumerate(header):
-        splits = _splits_in_column(heading, [row[at] for row in rows])
+        splits = _splits_in_column(heading, _column(rows, at))
         if any(splits):
             columns[at] = splits
     others = [at for at in range(len(header)) if at not in columns]
@@ -128,8 +147,8 @@ def _column_lists(path: Path, index: Index, findings: Findings) -> list[SplitLis
         _refuse_codes(path, header.index("split"), rows, index, findings)
     if not columns or not others:
         return []
-    name_at = max(others, key=lambda at: _rank_as_names(header[at], [row[at] for row in rows], index))
-    names = [row[name_at] for row in rows]
+    name_at = max(others, key=lambda at: _rank_as_names(header[at], _column(rows, at), index))
+    names = _column(rows, name_at)
     # A training log has a row for each epoch and phase.
     if 3 * len(set(names)) <= 2 * len(names) and all(map(str.isdecimal, names)) and not _says_split(path):
         return []
@@ -142,14 +161,19 @@ def _column_lists(path: Path, index: Index, findings: Findings) -> list[SplitLis
         for name, split in zip(names, splits, strict=True):
             if split:
                 lines[split].append(name)
-        lists += [SplitList(path, split, members, fold) for split, members in lines.items()]
+        lists += _as_lists(path, lines, fold)
     return lists
+
+
+def _column(rows: Sequence[Sequence[str]], at: int) -> list[str]:
+    return [row[at] for row in rows]
 
 
 def _wide_lists(path: Path, header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[SplitList]:
     lists = []
     for at, heading in enumerate(header):
-        lists.append(SplitList(path, split_named(heading), [row[at] for row in rows if row[at]]))
+        names = list(filter(None, _column(rows, at)))
+        lists.append(SplitList(path, split_named(heading), names))
     return lists
 
 
@@ -157,8 +181,9 @@ def _refuse_codes(
     path: Path, column: int, rows: Sequence[Sequence[str]], index: Index, findings: Findings
 ) -> None:
     """A split column of 0, 1 and 2 holds images out, and does not say which."""
-    codes = sorted({row[column] for row in rows} - {""})
-    names = [row[int(column == 0)] for row in spread(rows, _SAMPLED)]
+    codes = sorted(set(_column(rows, column)) - {""})
+    name_at = 1 if column == 0 else 0
+    names = _column(spread(rows, _SAMPLED), name_at)
     if len(codes) > 1 and index.knows_most(names):
         message = (
             f"The split column of {path} holds {listing(codes, 5)}. Write train, val and test there, "
@@ -170,7 +195,10 @@ def _refuse_codes(
 def _read_table(path: Path) -> tuple[list[str], list[list[str]]]:
     """The header, which is blank if there is none, and the rows below it. A title may lie above."""
     text = read_text(path).replace("\\", "/")
-    lines = [line.strip(" ") for line in text.splitlines() if line.strip(" ,;\t|")]
+    lines = []
+    for line in text.splitlines():
+        if line.strip(" ,;\t|"):
+            lines.append(line.strip(" "))
     middle = "".join(spread(lines, _MOST_TITLE_LINES))
     delimiter = max(",;\t|", key=middle.count)
     if delimiter not in middle:
@@ -183,14 +211,18 @@ def _read_table(path: Path) -> tuple[list[str], list[list[str]]]:
         return [], []
     rows = [row + [""] * (width - len(row)) for row in rows]
     for at, row in enumerate(rows[:_MOST_TITLE_LINES]):
-        headings = [" ".join(words(cell)) for cell in row]
+        headings = _as_headings(row)
         if sum(map(bool, headings)) > 1 and any(map(_heads_splits, headings)):
             return headings[:width], rows[at + 1 :]
     rows = list(dropwhile(lambda row: not any(row[1:]), rows)) or rows
     others = [cell for cell in rows[0] if not _split_in(cell)]
     if 0 < len(others) < len(rows[0]) and not any(map(is_heading, others)):
         return [""] * width, rows
-    return [" ".join(words(cell)) for cell in rows[0][:width]], rows[1:]
+    return _as_headings(rows[0][:width]), rows[1:]
+
+
+def _as_headings(row: Sequence[str]) -> list[str]:
+    return [" ".join(words(cell)) for cell in row]
 
 
 def _heads_splits(heading: str) -> bool:
@@ -200,16 +232,32 @@ def _heads_splits(heading: str) -> bool:
 def _splits_in_column(heading: str, cells: Sequence[str]) -> list[str | None]:
     """Each row's split, from words such as "test", or from yes and no under a heading such as is_valid."""
     if _SPLIT_COLUMN.fullmatch(heading):
-        return [meaning(cell).split or _SHORT_FORMS.get(cell.casefold()) for cell in cells]
+        return list(map(_split_or_short_form, cells))
     sample = [cell.casefold() for cell in spread(cells, _SAMPLED) if cell]
     flagged = _split_in(heading)
     if flagged and set(sample) <= set(_FLAGS):
-        others = "val" if flagged == "train" else None
-        return [flagged if _FLAGS.get(cell.casefold()) else others for cell in cells]
+        return _splits_by_flag(flagged, cells)
     says_only_splits = all(_split_in(cell) and not meaning(cell).rest for cell in sample)
     if says_only_splits and len(sample) > 1:
-        return [_split_in(cell) for cell in cells]
+        return list(map(_split_in, cells))
     return []
+
+
+def _split_or_short_form(cell: str) -> str | None:
+    return meaning(cell).split or _SHORT_FORMS.get(cell.casefold())
+
+
+def _splits_by_flag(flagged: str, cells: Sequence[str]) -> list[str | None]:
+    """Yes means `flagged`. No says nothing, except that what is not train is val."""
+    splits: list[str | None] = []
+    for cell in cells:
+        if _FLAGS.get(cell.casefold()):
+            splits.append(flagged)
+        elif flagged == "train":
+            splits.append("val")
+        else:
+            splits.append(None)
+    return splits
 
 
 def _rank_as_names(heading: str, cells: Sequence[str], index: Index) -> tuple[bool, ...]:
