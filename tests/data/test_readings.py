@@ -282,6 +282,83 @@ def test_photos_that_are_their_masks(tmp_path, suffix):
     assert [fault.kind for fault in faults(look(tmp_path))] == ["photos equal their masks"]
 
 
+def painted_folder(root, paint, classes=3, suffix=".png", mask_suffix=".png"):
+    """Each photo is `paint(labels, rng)`."""
+    for number in range(6):
+        labels = rows(number, classes, (160, 224))
+        pixels = paint(labels, np.random.default_rng(number))
+        save(root / f"images/{number}{suffix}", pixels.clip(0, 255).astype(np.uint8), quality=90)
+        save(root / f"masks/{number}{mask_suffix}", binary(labels) if classes == 2 else labels, quality=90)
+    return root
+
+
+PAINTS = np.array([(70, 20, 90), (30, 150, 140), (240, 220, 40)])
+
+
+@pytest.mark.parametrize(
+    ("colours", "suffix", "mask_suffix"),
+    [
+        (np.array([255, 0]), ".png", ".png"),
+        (np.array([255, 0]), ".jpg", ".png"),
+        (np.array([255, 0]), ".jpg", ".jpg"),
+        (np.array([0, 100, 200]), ".bmp", ".png"),
+        (PAINTS, ".png", ".png"),
+        (PAINTS, ".jpg", ".png"),
+    ],
+)
+def test_photos_that_are_their_masks_in_other_colours(tmp_path, colours, suffix, mask_suffix):
+    painted_folder(tmp_path, lambda labels, rng: colours[labels], len(colours), suffix, mask_suffix)
+    (fault,) = faults(look(tmp_path))
+    assert fault.kind == "photos equal their masks"
+    assert "6 supposed photos equal their masks but for their colours" in fault.message
+
+
+def with_noise(labels, rng):
+    return PAINTS[labels] + rng.normal(0, 6, (*labels.shape, 3))
+
+
+def with_textured_objects(labels, rng):
+    return PAINTS[labels] + (labels > 0)[..., None] * rng.normal(0, 8, (*labels.shape, 1))
+
+
+def with_colours_of_its_own(labels, rng):
+    return rng.integers(0, 256, (3, 3))[labels]
+
+
+def scan_with_ink_in_regions(labels, rng):
+    return 255 * ((labels == 0) | (rng.random(labels.shape) < 0.7))
+
+
+def scan_with_two_kinds_of_ink(labels, rng):
+    return 255 * (labels == 0)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+@pytest.mark.parametrize(
+    "paint",
+    [
+        with_noise,
+        with_textured_objects,
+        with_colours_of_its_own,
+        scan_with_ink_in_regions,
+        scan_with_two_kinds_of_ink,
+    ],
+)
+def test_drawn_scenes_and_binarised_scans_are_photos(tmp_path, paint, suffix):
+    assert not faults(look(painted_folder(tmp_path, paint, suffix=suffix)))
+
+
+def test_scans_to_be_cleaned_are_photos_though_some_are_clean(tmp_path):
+    specks = iter([0, 0, 3, 3, 3, 3])
+
+    def scan(labels, rng):
+        page = 255 * (labels == 0)
+        page[-1, : next(specks)] = 0
+        return page
+
+    assert not faults(look(painted_folder(tmp_path, scan, classes=2)))
+
+
 def test_copies_of_masks_give_way_to_the_photos(tmp_path):
     for number in photos(tmp_path, name="cases/n{0}/n{0}.bmp"):
         for place in ("masks", f"cases/n{number}/n{number}_lesion"):

@@ -136,6 +136,13 @@ def runs(flat: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     return starts, np.diff(starts, append=flat.size)
 
 
+def codes_in(codes: NDArray[Any]) -> NDArray[Any]:
+    """The distinct codes of a mask, in order."""
+    flat = codes.ravel()
+    starts, _ = runs(flat)
+    return np.unique(flat[starts])
+
+
 def points_of(keys: Sequence[Key]) -> NDArray[np.float32]:
     """(N, 3): colours, and values as greys."""
     points = [key if isinstance(key, tuple) else (key, key, key) for key in keys]

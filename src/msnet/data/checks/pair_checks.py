@@ -1,6 +1,7 @@
 """Whether each photo and its mask belong together."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,19 +12,13 @@ from msnet.data.problems import Findings
 from msnet.data.reading.scan import Facts
 from msnet.images import ImageInfo
 
-_MOST_SHIFT = (
-    1.0  # pixels. Tools disagree by half of one on whether a point is a pixel's corner or its centre
-)
+# In pixels. Tools disagree by half of one on whether a point is a pixel's corner or its centre.
+_MOST_SHIFT = 1.0
+_JPEG_ERROR = 4  # of a flat colour, in levels of 255
 
 
 def check_pairs(facts: Sequence[Facts], options: DataOptions, findings: Findings) -> None:
-    copies = [fact for fact in facts if fact.equals_mask]
-    if copies and copies[0].labels:
-        message = (
-            f"{len(copies)} supposed photos equal their masks, as {copies[0].image} does {copies[0].labels.path}. "
-            "Name the true photos with --images, or remove those copies."
-        )
-        findings.fail("photos equal their masks", copies[0].image, message)
+    _check_copies(facts, findings)
     if options.ignore_georeference:
         return
     for fact in facts:
@@ -34,6 +29,49 @@ def check_pairs(facts: Sequence[Facts], options: DataOptions, findings: Findings
                 "the image's grid; or give --ignore-georeference if they match pixel by pixel."
             )
             findings.fail("mask lies elsewhere", fact.labels.path, message)
+
+
+def _check_copies(facts: Sequence[Facts], findings: Findings) -> None:
+    copies = [fact for fact in facts if fact.equals_mask]
+    how = ""
+    if not copies:
+        copies = _recoloured_masks(facts)
+        how = " but for their colours (each label is one flat colour)"
+    if copies and copies[0].labels:
+        message = (
+            f"{len(copies)} supposed photos equal their masks{how}, as {copies[0].image} does "
+            f"{copies[0].labels.path}. Name the true photos with --images, or remove those copies."
+        )
+        findings.fail("photos equal their masks", copies[0].image, message)
+
+
+def _recoloured_masks(facts: Sequence[Facts]) -> list[Facts]:
+    """The photos in which each label is one flat colour, the same throughout, if most photos are so.
+
+    A few may well be true ones, such as the clean pages among binarised scans.
+    """
+    flat = [fact for fact in facts if fact.label_colours]
+    seen = defaultdict(list)
+    for fact in flat:
+        for label, colour in (fact.label_colours or {}).items():
+            seen[label, len(colour)].append(colour)
+    usual = {key: np.median(colours, axis=0) for key, colours in seen.items()}
+    copies = [fact for fact in flat if _has_colours(fact, usual)]
+    if not copies or 2 * len(copies) <= sum(map(_has_several_labels, facts)):
+        return []
+    return copies
+
+
+def _has_colours(fact: Facts, usual: dict[tuple[int, int], NDArray[np.float64]]) -> bool:
+    tolerance = _JPEG_ERROR if fact.info.dtype == "uint8" else 0
+    for label, colour in (fact.label_colours or {}).items():
+        if np.abs(usual[label, len(colour)] - colour).max() > tolerance:
+            return False
+    return True
+
+
+def _has_several_labels(fact: Facts) -> bool:
+    return any(piece.table.shape[1] > 1 for piece in fact.census)
 
 
 def _corners(info: ImageInfo) -> NDArray[np.float64]:

@@ -15,6 +15,7 @@ from PIL import Image
 from msnet.classes import Key
 from msnet.data.labels import Kind, LabelSource, Raw, Size, SizeError, keys_of, runs
 from msnet.data.problems import Problem
+from msnet.data.reading.mask_copies import LabelColours, MaskComparison
 from msnet.data.sample import pieces_of
 from msnet.errors import DataError
 from msnet.images import ImageFile, ImageInfo, Picture, Window
@@ -59,6 +60,7 @@ class Facts:
     unused: tuple[tuple[str, str], ...] = ()  # see Raw
     mask_info: ImageInfo | None = None  # where the labels are an image with a place or an EXIF tag
     equals_mask: bool = False  # the supposed photo is its own mask again
+    label_colours: LabelColours | None = None  # where the photo shows each label as one flat colour
 
 
 class Misfit(NamedTuple):
@@ -92,7 +94,7 @@ def survey(
     at_fault = image
     census, label_hash = [], hashlib.sha256()
     unused: dict[tuple[str, str], None] = {}
-    mask_info, copies = None, []
+    mask_info = None
     try:
         with ImageFile(image, bands) as file:
             info, pieces = file.info, pieces_of(file.info)
@@ -101,6 +103,7 @@ def survey(
             reduce = min(8, min(info[:2]) // (2 * THUMBNAIL_SIDE)) if is_jpeg else 1
             raws = labels.read(info[:2], pieces, line_width) if labels else None
             looks = _Looks(info)
+            comparison = MaskComparison(file, is_jpeg)
             for piece in pieces:
                 at_fault = image
                 picture = file.read(piece, reduce=reduce)
@@ -113,11 +116,7 @@ def survey(
                 unused |= dict.fromkeys(raw.unused)
                 if raw.info and (raw.info.transform or raw.info.orientation != 1):
                     mask_info = raw.info
-                if (
-                    raw.kind != "drawn" and census[-1].table.shape[1] > 1
-                ):  # any dark photo equals an empty mask
-                    similar = _resembles(picture, raw)
-                    copies.append(similar and _equals(file.read(piece), raw, is_jpeg or raw.lossy))
+                comparison.add(piece, picture, raw, labels=census[-1].table.shape[1])
     except SizeError as error:
         problem = Problem("size mismatch", str(at_fault), str(error))
         return Misfit(problem, info, error.found) if error.found else problem
@@ -136,39 +135,9 @@ def survey(
         census=tuple(census),
         unused=tuple(unused),
         mask_info=mask_info,
-        equals_mask=bool(copies) and all(copies),
+        equals_mask=comparison.is_equal(),
+        label_colours=comparison.label_colours(),
     )
-
-
-def _first_band(raw: Raw, codes: NDArray[Any]) -> NDArray[Any]:
-    """The red, or the grey, in which a viewer shows `codes`."""
-    if raw.kind == "colour":
-        return codes >> 16
-    if raw.kind == "palette":
-        return raw.legend[:, 0].take(codes, mode="clip")
-    if raw.info and raw.info.dtype == "uint8" and codes.max() == 1:  # a 1-bit file
-        return codes * 255
-    return codes
-
-
-def _resembles(picture: Picture, raw: Raw) -> bool:
-    """A quick look along the middle row, which nearly every true photo fails."""
-    photo = picture.pixels[len(picture.pixels) // 2, :, 0]
-    mask = raw.codes[len(raw.codes) // 2]
-    mask = mask[np.arange(len(photo)) * len(mask) // len(photo)]
-    photo = photo.astype(np.float32)
-    near = (np.abs(photo - _first_band(raw, mask)) <= 8) | (photo == mask)
-    return bool(np.count_nonzero(near) >= 0.7 * len(photo))
-
-
-def _equals(picture: Picture, raw: Raw, lossy: bool) -> bool:
-    photo, mask = picture.pixels.astype(np.float32), _first_band(raw, raw.codes)
-    if raw.kind == "value" and np.ptp(photo, axis=2).max() > 8:  # in colour
-        return False
-    if lossy:
-        difference = np.abs(photo[..., 0] - mask)
-        return bool(np.ptp(mask) >= 64 and difference.mean() < 3 and np.mean(difference > 64) < 0.001)
-    return np.array_equal(photo[..., 0], mask) or np.array_equal(photo[..., 0], raw.codes)
 
 
 class _Looks:
