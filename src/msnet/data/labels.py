@@ -63,7 +63,7 @@ class MaskFile:
                 return
             whole = file.read_mask()
         for window in windows:
-            part = whole._replace(values=whole.values[window.slices]) if window else whole
+            part = whole._replace(values=under(window, whole.values))
             yield replace(raw_of(part), info=file.info)
 
 
@@ -76,6 +76,13 @@ class Blank:
     def read(self, size: Size, windows: Sequence[Window | None], line_width: int) -> Iterator[Raw]:
         for window in windows:
             yield Raw(np.zeros(window[2:] if window else size, np.uint8), "drawn", [BACKGROUND])
+
+
+def under(window: Window | None, values: NDArray[Any]) -> NDArray[Any]:
+    """The part of a whole image's `values` in `window`, or all of them."""
+    if window is None:
+        return values
+    return values[window.slices]
 
 
 def read_own_size(labels: LabelSource, size: Size = (0, 0), line_width: int = 1) -> Raw:
@@ -105,11 +112,8 @@ def raw_of(mask: RawMask) -> Raw:
     if values.ndim == 2:
         kind: Kind = "value" if mask.palette is None else "palette"
         return Raw(values, kind, mask.palette, mask.lossy, mask.nodata)
-    red, green, blue = (values[..., band] for band in range(3))
-    clear = None
-    if values.shape[2] == 4 and (alpha := values[..., 3]).min() <= (opaque := alpha.max()) // 2:
-        # Some tools leave alpha at 0 all over; the colours are then the labels, if there are any.
-        clear = None if opaque == 0 and np.ptp(values, axis=(0, 1)).any() else alpha <= opaque // 2
+    red, green, blue = values[..., 0], values[..., 1], values[..., 2]
+    clear = _transparent(values)
     if clear is None and np.array_equal(red, green) and np.array_equal(red, blue):
         return Raw(red, "value", lossy=mask.lossy, nodata=mask.nodata, was_colour=True)
     codes = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
@@ -118,16 +122,42 @@ def raw_of(mask: RawMask) -> Raw:
     return Raw(codes, "colour", lossy=mask.lossy)
 
 
+def _transparent(colours: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """(H, W): where a colour mask is clear. None where it is opaque throughout."""
+    if colours.shape[2] != 4:
+        return None
+    alpha = colours[..., 3]
+    opaque = alpha.max()
+    if alpha.min() > opaque // 2:
+        return None
+    # Some tools leave alpha at 0 all over; the colours are then the labels, if there are any.
+    if opaque == 0 and np.ptp(colours, axis=(0, 1)).any():
+        return None
+    return alpha <= opaque // 2
+
+
 def keys_of(codes: NDArray[Any], kind: Kind, legend: Any, by_colour: bool) -> list[Key]:
     """What each of `codes` (N,) stands for."""
     numbers = codes.tolist()
     if kind == "drawn":
         return [legend[code] for code in numbers]
     if kind == "colour":
-        return [None if n == TRANSPARENT else (n >> 16, n >> 8 & 255, n & 255) for n in numbers]
+        return list(map(_unpacked, numbers))
     if kind == "palette" and by_colour:
-        return [tuple(legend[code].tolist()) if code < len(legend) else (0, 0, 0) for code in numbers]
+        return [_palette_colour(legend, code) for code in numbers]
     return numbers
+
+
+def _unpacked(colour: int) -> Key:
+    if colour == TRANSPARENT:
+        return None
+    return colour >> 16, colour >> 8 & 255, colour & 255
+
+
+def _palette_colour(palette: NDArray[np.uint8], index: int) -> Key:
+    if index >= len(palette):
+        return 0, 0, 0
+    return tuple(palette[index].tolist())
 
 
 def runs(flat: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -145,7 +175,12 @@ def codes_in(codes: NDArray[Any]) -> NDArray[Any]:
 
 def points_of(keys: Sequence[Key]) -> NDArray[np.float32]:
     """(N, 3): colours, and values as greys."""
-    points = [key if isinstance(key, tuple) else (key, key, key) for key in keys]
+    points: list[Any] = []
+    for key in keys:
+        if isinstance(key, tuple):
+            points.append(key)
+        else:
+            points.append((key, key, key))
     return np.array(points, np.float32).reshape(-1, 3)
 
 
@@ -158,14 +193,22 @@ def nearest(keys: Sequence[Key], anchors: Sequence[Key]) -> tuple[NDArray[np.int
 
 def rows_of(keys: Sequence[Key], reading: Reading) -> list[int]:
     """The row of each key. Keys that name no class are ignored."""
-    rows = [reading.row(key) for key in keys]
+    rows = []
+    loose = {}  # by position: the values and colours that may be near a class's
+    for at, key in enumerate(keys):
+        row = reading.row(key)
+        if row is None:
+            row = IGNORE
+            if isinstance(key, int | tuple):
+                loose[at] = key
+        rows.append(row)
     if reading.tolerance:
         anchors = [key for key in reading.rows if isinstance(key, int | tuple)]
-        loose = [at for at, key in enumerate(keys) if rows[at] is None and isinstance(key, int | tuple)]
-        which, distances = nearest([keys[at] for at in loose], anchors)
+        which, distances = nearest(list(loose.values()), anchors)
         for at, anchor, distance in zip(loose, which.tolist(), distances.tolist(), strict=True):
-            rows[at] = reading.rows[anchors[anchor]] if distance <= reading.tolerance else None
-    return [IGNORE if row is None else row for row in rows]
+            if distance <= reading.tolerance:
+                rows[at] = reading.rows[anchors[anchor]]
+    return rows
 
 
 def decode(raw: Raw, reading: Reading) -> NDArray[np.int16]:

@@ -59,7 +59,10 @@ class Findings:
 def listing(keys: Iterable[Key], limit: int = 8) -> str:
     """The first few of `keys`, for a message."""
     texts = [describe(key) for key in keys]
-    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
+    shown = ", ".join(texts[:limit])
+    if len(texts) > limit:
+        return f"{shown} and {len(texts) - limit} more"
+    return shown
 
 
 def format_unused(unused: Mapping[str, Sequence[str]]) -> list[str]:

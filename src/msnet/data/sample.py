@@ -61,32 +61,33 @@ def block_of(sample: Sample, classes: ClassTable, window: Window) -> Sample:
 def blocks_of(sample: Sample, classes: ClassTable, parts: Sequence[Window]) -> list[Sample]:
     """Several blocks, for which the image and its labels are opened once."""
     reading, whole = sample.reading or classes.reading, Window(0, 0, *sample.image_size)
-    if outside := [part for part in parts if part.overlap(whole) != part]:
-        raise DataError(f"{sample.image} is {whole.width}x{whole.height}, too small for {outside[0]}.")
-    pieces = [
-        (at, piece.shifted(part.top, part.left))
-        for at, part in enumerate(parts)
-        for piece in windows(part.height, part.width, _PIECE_SIDE)
-    ]
+    pieces = []
+    for at, part in enumerate(parts):
+        if part.overlap(whole) != part:
+            raise DataError(f"{sample.image} is {whole.width}x{whole.height}, too small for {part}.")
+        for piece in windows(part.height, part.width, _PIECE_SIDE):
+            pieces.append((at, piece.shifted(part.top, part.left)))
     counts: list[Counter[int]] = [Counter() for _ in parts]
     raws = sample.labels.read(sample.image_size, [piece for _, piece in pieces], reading.line_width)
     with ImageFile(sample.image, sample.bands) as file:
         may_lack_data = file.info.windowed or "float" in file.info.dtype
         for (at, piece), raw in zip(pieces, raws, strict=True):
-            rows, valid = decode(raw, reading), file.read(piece).valid if may_lack_data else None
-            totals = np.bincount((rows.ravel() if valid is None else rows[valid]) + 1)[1:]
-            counts[at].update({int(row): int(totals[row]) for row in np.flatnonzero(totals)})
-    return [
-        replace(
-            sample,
-            window=part,
-            height=part.height,
-            width=part.width,
-            counts=dict(found),
-            digest=block_digest(sample.digest, part),
+            rows = decode(raw, reading)
+            valid = file.read(piece).valid if may_lack_data else None
+            if valid is not None:
+                rows = rows[valid]
+            totals = np.bincount(rows.ravel() + 1)[1:]
+            for row in np.flatnonzero(totals):
+                counts[at][int(row)] += int(totals[row])
+    blocks = []
+    for part, found in zip(parts, counts, strict=True):
+        digest = block_digest(sample.digest, part)
+        blocks.append(
+            replace(
+                sample, window=part, height=part.height, width=part.width, counts=dict(found), digest=digest
+            )
         )
-        for part, found in zip(parts, counts, strict=True)
-    ]
+    return blocks
 
 
 def block_digest(digest: str, window: Window) -> str:

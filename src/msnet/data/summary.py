@@ -24,28 +24,35 @@ _MOST_SHOWN = 4096  # of a huge image, the middle part of this size
 
 def summarise(dataset: Dataset) -> dict[str, Any]:
     """Plain JSON. A share is a class's part of all labelled pixels."""
-    classes, samples = dataset.classes, dataset.split("all")
-    pixels, images = class_pixels(samples, classes), class_images(samples, classes)
     return {
         "layout": dataset.layout,
         "pairs": sum(dataset.found.values()),
         "splits": dataset.found,
-        "classes": [
-            {
-                "name": classes.names[row],
-                "value": classes.values[row],
-                "colour": to_hex(classes.palette[row]),
-                "share": pixels[row] / max(sum(pixels), 1),
-                "pixels": pixels[row],
-                "images": images[row],
-            }
-            for row in range(len(classes))
-        ],
-        "ignored": classes.ignored,
+        "classes": _class_rows(dataset),
+        "ignored": dataset.classes.ignored,
         "decisions": dataset.decisions,
         "unused": [{"reason": reason, "items": items} for reason, items in dataset.unused.items()],
         "problems": [asdict(problem) for problem in dataset.problems],
     }
+
+
+def _class_rows(dataset: Dataset) -> list[dict[str, Any]]:
+    classes, samples = dataset.classes, dataset.split("all")
+    pixels, images = class_pixels(samples, classes), class_images(samples, classes)
+    total = max(sum(pixels), 1)
+    rows = []
+    for row in range(len(classes)):
+        rows.append(
+            {
+                "name": classes.names[row],
+                "value": classes.values[row],
+                "colour": to_hex(classes.palette[row]),
+                "share": pixels[row] / total,
+                "pixels": pixels[row],
+                "images": images[row],
+            }
+        )
+    return rows
 
 
 def refusal(path: Path, error: DataError) -> dict[str, Any]:
@@ -60,7 +67,10 @@ def class_table_csv(dataset: Dataset) -> bytes:
     drawn = any(entry.drawn_as for entry in dataset.lines)
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["value", "colour", "name", "ignore", *(["drawn_as"] if drawn else [])])
+    header = ["value", "colour", "name", "ignore"]
+    if drawn:
+        header.append("drawn_as")
+    writer.writerow(header)
     for entry in dataset.lines:
         cells = [entry.value, entry.colour and to_hex(entry.colour), _as_text(entry.name)]
         cells.append({True: "yes", False: "no", None: ""}[entry.ignore])
@@ -72,14 +82,19 @@ def class_table_csv(dataset: Dataset) -> bytes:
 
 def _as_text(name: str | None) -> str | None:
     """A spreadsheet would take a name such as "=1+1" for a formula."""
-    return f"'{name}" if name and name[0] in "=+-@" else name
+    if name and name[0] in "=+-@":
+        return f"'{name}"
+    return name
 
 
 def contact_sheet(dataset: Dataset) -> Image.Image:
     """A picture of images under their masks, from every split and with every class if there is room."""
     classes, samples = dataset.classes, _choose(dataset)
-    tiles = [_tile(sample, classes) for sample in samples]
-    shown = sorted({row for sample in samples for row in sample.counts})
+    tiles = []
+    shown: set[int] = set()
+    for sample in samples:
+        tiles.append(_tile(sample, classes))
+        shown.update(sample.counts)
     step = max(tile.height for tile in tiles) + _LINE + 6
     legend_top = step * math.ceil(len(tiles) / _ACROSS) + 6
     height = legend_top + _LINE * math.ceil((len(shown) + 1) / _ACROSS) + 6
@@ -89,7 +104,7 @@ def contact_sheet(dataset: Dataset) -> Image.Image:
         left, top = 6 + at % _ACROSS * (_TILE_SIDE + 6), 6 + at // _ACROSS * step
         sheet.paste(tile, (left, top))
         draw.text((left, top + tile.height + 1), sample.name[-48:], fill="black", font_size=12)
-    legend = [(f"{classes.names[row][:44]}", classes.palette[row]) for row in shown]
+    legend = [(classes.names[row][:44], classes.palette[row]) for row in sorted(shown)]
     for at, (name, colour) in enumerate([*legend, ("ignored (no tint)", (255, 255, 255))]):
         left, top = 6 + at % _ACROSS * (_TILE_SIDE + 6), legend_top + at // _ACROSS * _LINE
         draw.rectangle((left, top, left + 13, top + 13), fill=colour, outline="black")

@@ -23,23 +23,28 @@ class ChannelReader:
     def __init__(self, path: Path, channels: Sequence[Reader]) -> None:
         self._path, self._channels = path, channels
         first = channels[0].info
+        windowed, dtypes = True, []
         for number, channel in enumerate(channels):
             if channel.info[:3] != (first.height, first.width, 1):
                 raise DataError(
                     f"Channel {number} of {path} is not one band of {first.width}x{first.height}. "
                     "Save all its channels grey, and at one size."
                 )
-        windowed = all(channel.info.windowed for channel in channels)
+            windowed = windowed and channel.info.windowed
+            dtypes.append(channel.info.dtype)
         if not windowed:  # a colour image at the limit has as many values
             require_decodable(path, first.height, first.width, max(1, len(channels) // 4))
-        dtype = np.result_type(*(channel.info.dtype for channel in channels)).name
+        dtype = np.result_type(*dtypes).name
         self.info = first._replace(bands=len(channels), dtype=dtype, windowed=windowed)
 
     def read(self, window: Window | None = None, reduce: int = 1) -> Picture:
-        pictures = [channel.read(window) for channel in self._channels]
-        pixels = np.concatenate([picture.pixels for picture in pictures], axis=2)
-        valid = [picture.valid for picture in pictures if picture.valid is not None]
-        return Picture(pixels, np.all(valid, axis=0) if valid else None)
+        bands, valids = [], []
+        for channel in self._channels:
+            pixels, valid = channel.read(window)
+            bands.append(pixels)
+            if valid is not None:
+                valids.append(valid)
+        return Picture(np.concatenate(bands, axis=2), np.all(valids, axis=0) if valids else None)
 
     def read_mask(self, window: Window | None = None) -> RawMask:
         return as_labels(self._path, RawMask(self.read(window).pixels))
@@ -100,7 +105,9 @@ def possible_channels(path: Path) -> list[Path]:
             is_grey = len(first.getbands()) == 1
     except (OSError, Image.DecompressionBombError):
         is_grey = False
-    return files if is_grey else [path]
+    if not is_grey:
+        return [path]
+    return files
 
 
 def _listed_channels(path: Path) -> int:

@@ -81,10 +81,14 @@ class PillowReader:
 
     def _read_header(self, image: ImageFile.ImageFile, wanted: int | None) -> None:
         self._orientation = tag = orientation_of(image)
-        height, width = image.size if tag >= 5 else image.size[::-1]
+        width, height = image.size
+        if tag >= 5:
+            height, width = width, height
         require_decodable(self._path, height, width)
-        bands, dtype = (1, _GREY_TYPES[image.mode]) if image.mode in _GREY_TYPES else (3, "uint8")
-        self._deep = _raw_mode(image) if _raw_mode(image) in _DEEP_PNG_BANDS else None
+        bands, dtype = 3, "uint8"
+        if image.mode in _GREY_TYPES:
+            bands, dtype = 1, _GREY_TYPES[image.mode]
+        self._deep = _deep_mode(image)
         if self._deep:
             bands, dtype = _DEEP_PNG_BANDS[self._deep], "uint16"
         other_bands = None
@@ -94,7 +98,9 @@ class PillowReader:
                 bands = 4
                 if is_flat(np.asarray(image.getchannel(3))):
                     bands, other_bands = (4, 3) if wanted == 4 else (3, 4)
-        crs, transform = place_beside(self._path) if tag == 1 else (None, None)
+        crs = transform = None
+        if tag == 1:
+            crs, transform = place_beside(self._path)
         placed = bool(crs or transform)
         self.info = ImageInfo(height, width, bands, dtype, placed, False, crs, transform, tag, other_bands)
 
@@ -106,6 +112,7 @@ class PillowReader:
         return self._picture.crop(window) if window else self._picture
 
     def read_mask(self, window: Window | None = None) -> RawMask:
+        colours = None
         with self._open() as image:
             lossy = _is_lossy(image, self._path)
             if _is_inverted(image):
@@ -118,14 +125,21 @@ class PillowReader:
                 values = np.array(image)
             else:
                 values = pixels_of(image)
-                values = values[..., 0] if values.shape[2] == 1 else values
-            colours = image.getpalette() if image.mode in ("P", "PA") else None
+                if values.shape[2] == 1:
+                    values = values[..., 0]
+            if image.mode in ("P", "PA"):
+                colours = image.getpalette()
         if self._deep:  # Pillow's high bytes are right for colours, but would turn small ids into 0
             deep = self._decode_deep()
-            values = deep[..., 0] if (deep == deep[..., :1]).all() else values
+            if (deep == deep[..., :1]).all():
+                values = deep[..., 0]
         values = upright(values, self._orientation)
-        palette = np.array(colours, np.uint8).reshape(-1, 3) if colours else None
-        return as_labels(self._path, RawMask(values[window.slices] if window else values, palette, lossy))
+        if window:
+            values = values[window.slices]
+        palette = None
+        if colours:
+            palette = np.array(colours, np.uint8).reshape(-1, 3)
+        return as_labels(self._path, RawMask(values, palette, lossy))
 
     def close(self) -> None:
         if self._unread:
@@ -216,7 +230,9 @@ def pixels_of(image: Image.Image) -> NDArray[Any]:
         return np.array(image).astype(_GREY_TYPES[image.mode], copy=False)[..., None]
     if image.mode in ("P", "PA"):
         image = image.convert("RGBA")  # straight to RGB, Pillow warns about transparent entries
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    return np.array(image)
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -233,17 +249,25 @@ def orientation_of(image: Image.Image) -> int:
 
 
 def upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+    if orientation == 1:
+        return pixels
     if orientation >= 5:
         pixels = pixels.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
         pixels = pixels[:, ::-1]
     if orientation in (3, 4, 7, 8):
         pixels = pixels[::-1]
-    return pixels if orientation == 1 else pixels.copy()
+    return pixels.copy()
 
 
-def _raw_mode(image: ImageFile.ImageFile) -> str | None:
-    return str(image.tile[0].args) if image.format == "PNG" and image.tile else None
+def _deep_mode(image: ImageFile.ImageFile) -> str | None:
+    """The raw mode of a 16-bit PNG of which Pillow would keep 8 bits."""
+    if image.format != "PNG" or not image.tile:
+        return None
+    raw_mode = str(image.tile[0].args)
+    if raw_mode not in _DEEP_PNG_BANDS:
+        return None
+    return raw_mode
 
 
 def _is_lossy(image: Image.Image, path: Path) -> bool:

@@ -30,6 +30,7 @@ from msnet.images.types import (
 _NEW_SUBFILE_TYPE, _ORIENTATION = 254, 274
 _GEO_TAGS = {33550, 33922, 34264, 34735, 42113, 50844}  # scale, tie points, matrix, keys, no-data, RPCs
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
+_COLOUR_BANDS = {_WHITE_IS_ZERO: 1, _GREY: 1, _PALETTE: 1, _CMYK: 4}  # the other kinds have 3
 
 
 def open_reader(path: Path, bands: int | None = None) -> Reader:
@@ -39,8 +40,11 @@ def open_reader(path: Path, bands: int | None = None) -> Reader:
         if header[:4] not in tags.PREFIXES:
             return PillowReader(path)
         if header[:4] == b"MM\x00+":  # Pillow cannot parse big-endian BigTIFF
-            return TiffReader(path, bands) if has_rasterio() else PillowReader(path)
-        header += file.read(8) if header[2] == 43 else b""
+            if has_rasterio():
+                return TiffReader(path, bands)
+            return PillowReader(path)
+        if header[2] == 43:  # BigTIFF
+            header += file.read(8)
         page, second = tags.ImageFileDirectory_v2(header), tags.ImageFileDirectory_v2(header)
         file.seek(page.next)
         page.load(file)
@@ -50,7 +54,9 @@ def open_reader(path: Path, bands: int | None = None) -> Reader:
     channels = _channel_pages(path, page, second)
     if channels > 1:
         return ChannelReader(path, [PageReader(path, number) for number in range(channels)])
-    return TiffReader(path, bands) if _needs_rasterio(path, page) else PillowReader(path, bands)
+    if _needs_rasterio(path, page):
+        return TiffReader(path, bands)
+    return PillowReader(path, bands)
 
 
 def _channel_pages(path: Path, page: tags.ImageFileDirectory_v2, second: tags.ImageFileDirectory_v2) -> int:
@@ -76,10 +82,12 @@ def _has_room_for(pages: int, path: Path, page: tags.ImageFileDirectory_v2) -> b
 
 def _needs_rasterio(path: Path, page: tags.ImageFileDirectory_v2) -> bool:
     """Whether this is a TIFF for `TiffReader`. Refuses one that Pillow would read with a loss."""
-    kind, bands = page.get(tags.PHOTOMETRIC_INTERPRETATION, _GREY), page.get(tags.SAMPLESPERPIXEL, 1)
-    bits, alpha = max(page.get(tags.BITSPERSAMPLE, (1,))), page.get(tags.EXTRASAMPLES) in ((1,), (2,))
-    colours = 4 if kind == _CMYK else 1 if kind in (_WHITE_IS_ZERO, _GREY, _PALETTE) else 3
-    plain = bands - alpha == colours and bits <= (8 if bands > 1 else 32) and not _GEO_TAGS & set(page)
+    kind = page.get(tags.PHOTOMETRIC_INTERPRETATION, _GREY)
+    bands = page.get(tags.SAMPLESPERPIXEL, 1)
+    bits = max(page.get(tags.BITSPERSAMPLE, (1,)))
+    alpha = page.get(tags.EXTRASAMPLES) in ((1,), (2,))
+    is_shallow = bits <= 8 or (bands <= 1 and bits <= 32)
+    plain = bands - alpha == _COLOUR_BANDS.get(kind, 3) and is_shallow and not _GEO_TAGS & set(page)
     # GDAL neither turns a picture upright nor converts the rarer colour spaces.
     if plain and (page.get(_ORIENTATION, 1) != 1 or kind not in (_GREY, _RGB, _PALETTE, _YCBCR)):
         return False
@@ -111,8 +119,11 @@ class TiffReader:
         self._palette: NDArray[np.uint8] | None = None
         if roles[0] == "palette" and not self._one_bit:
             self._palette = np.array([colour[:3] for colour in file.colormap(1).values()], np.uint8)
-        crs = crs_name(file.crs.to_wkt()) if file.crs else None
-        transform = None if file.transform.is_identity else tuple(file.transform)[:6]
+        crs = transform = None
+        if file.crs:
+            crs = crs_name(file.crs.to_wkt())
+        if not file.transform.is_identity:
+            transform = tuple(file.transform)[:6]
         if transform and not crs:
             crs = place_beside(self._path)[0]  # GDAL reads a world file, but not its .prj
         placed = bool(crs or transform or file.gcps[0] or file.rpcs)
@@ -127,7 +138,9 @@ class TiffReader:
                     self._alpha = wanted < file.count
                 other_bands = file.count if self._alpha else file.count - 1
         self._bands = list(range(1, file.count + 1 - self._alpha))
-        bands, dtype = (len(self._bands), file.dtypes[0]) if self._palette is None else (3, "uint8")
+        bands, dtype = len(self._bands), file.dtypes[0]
+        if self._palette is not None:
+            bands, dtype = 3, "uint8"
         self.info = ImageInfo(
             file.height, file.width, bands, dtype, placed, True, crs, transform, 1, other_bands
         )
@@ -137,21 +150,26 @@ class TiffReader:
 
         file, where = self._file, self._where(window, reduce)
         # Palette indices cannot be averaged.
-        method = Resampling["average" if self._palette is None else "nearest"]
+        method = Resampling.average if self._palette is None else Resampling.nearest
         bands = file.read(self._bands, resampling=method, **where)
         valid = None
         if file.nodata is not None:
             # A real pixel may well have 0 or 255 in one band, but never a marker such as -9999.
+            has_data = bands != file.nodata
             ordinary = file.nodata == 0 or bands.dtype == np.uint8
-            valid = (np.any if ordinary else np.all)(bands != file.nodata, axis=0)
+            valid = has_data.any(axis=0) if ordinary else has_data.all(axis=0)
         if self._alpha and self.info.georeferenced:
             shown = file.read(file.count, **where) > 0
-            valid = shown if valid is None else valid & shown
+            if valid is not None:
+                shown &= valid
+            valid = shown
         elif [flag.name for flag in file.mask_flag_enums[0]] == ["per_dataset"]:
             valid = file.read_masks(1, **where) > 0
         if self._palette is not None:
             return with_validity(self._palette[bands[0]], valid)
-        return with_validity(np.stack(bands * 255 if self._one_bit else bands, axis=-1), valid)
+        if self._one_bit:
+            bands = bands * 255
+        return with_validity(np.stack(bands, axis=-1), valid)
 
     def read_mask(self, window: Window | None = None) -> RawMask:
         bands = self._file.read(**self._where(window, 1))
@@ -176,7 +194,14 @@ class TiffReader:
 def _last_band(name: str, *_version: int) -> tuple[bool, bool]:
     """From spots all over a file: whether its last band is flat, and whether, as alpha, it would hide a picture."""
     with open_dataset(Path(name)) as file:
-        tops, lefts = (np.unique(np.linspace(0, max(n - 64, 0), 7, dtype=int)) for n in file.shape)
-        spots = [gdal_window(Window(int(top), int(left), 64, 64)) for top in tops for left in lefts]
-        first, last = np.hstack([file.read([1, file.count], window=spot).reshape(2, -1) for spot in spots])
+        samples = []
+        for top in _spot_starts(file.height):
+            for left in _spot_starts(file.width):
+                spot = gdal_window(Window(top, left, 64, 64))
+                samples.append(file.read([1, file.count], window=spot).reshape(2, -1))
+    first, last = np.hstack(samples)
     return is_flat(last), bool(not last.any() and np.ptp(first) > 0)
+
+
+def _spot_starts(length: int) -> list[int]:
+    return np.unique(np.linspace(0, max(length - 64, 0), 7, dtype=int)).tolist()

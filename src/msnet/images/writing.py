@@ -22,7 +22,11 @@ Put = Callable[[Window, NDArray[Any]], None]
 
 def mask_dtype(lowest: int, highest: int) -> type[np.integer[Any]]:
     """The smallest type that image files offer for these label values."""
-    return np.int32 if lowest < 0 or highest > 65535 else np.uint16 if highest > 255 else np.uint8
+    if lowest < 0 or highest > 65535:
+        return np.int32
+    if highest > 255:
+        return np.uint16
+    return np.uint8
 
 
 def write_mask(path: Path, values: NDArray[Any], palette: NDArray[np.uint8] | None = None) -> None:
@@ -106,8 +110,10 @@ def _save(path: Path, values: NDArray[Any], palette: NDArray[np.uint8] | None) -
     image = Image.fromarray(values)
     if palette is not None and image.mode == "L":
         image.putpalette(_all_colours(palette))
-    options: dict[str, Any] = {"compress_level": 1, "quality": 90}  # for PNG and for JPEG
-    image.save(path, **({"compression": "tiff_adobe_deflate"} if tiff else options))
+    if tiff:
+        image.save(path, compression="tiff_adobe_deflate")
+    else:
+        image.save(path, compress_level=1, quality=90)  # for PNG and for JPEG
 
 
 def _all_colours(palette: NDArray[np.uint8]) -> bytes:

@@ -24,7 +24,9 @@ def check_samples(
     findings: Findings,
     own_table: bool,
 ) -> None:
-    samples = [sample for group in splits.values() for sample in group]
+    samples: list[Sample] = []
+    for group in splits.values():
+        samples += group
     if not samples:
         return
     _check_bands(samples, findings)
@@ -49,7 +51,10 @@ def check_samples(
 
 
 def _rows_in(samples: Sequence[Sample]) -> set[int]:
-    return {row for sample in samples for row in sample.counts}
+    rows: set[int] = set()
+    for sample in samples:
+        rows.update(sample.counts)
+    return rows
 
 
 def _pixels_in(samples: Sequence[Sample]) -> Counter[int]:
@@ -75,12 +80,12 @@ def _report_little(root: Path, samples: Sequence[Sample], classes: ClassTable, f
     what = "no class at all"
     if pixels:
         commonest, objects = classes.names[pixels.most_common(1)[0][0]], _object_pixels(pixels)
-        what = (
-            f"only {objects} pixels that are not {commonest}" if objects else f"only one class, {commonest}"
-        )
-    ignored = (
-        f" Ignored: {listing(classes.ignored)} (--keep makes a class of one)." if classes.ignored else ""
-    )
+        what = f"only one class, {commonest}"
+        if objects:
+            what = f"only {objects} pixels that are not {commonest}"
+    ignored = ""
+    if classes.ignored:
+        ignored = f" Ignored: {listing(classes.ignored)} (--keep makes a class of one)."
     message = (
         f"The labels to train on in {root} hold {what}, so there is nothing to tell apart. "
         f"Check that the masks were exported with their classes.{ignored}"
@@ -121,8 +126,12 @@ def _check_values_fit(samples: Sequence[Sample], classes: ClassTable, findings: 
 def _count_empty_masks(samples: Sequence[Sample], classes: ClassTable, findings: Findings) -> None:
     """Clean examples are normal in inspection data, so they get one line."""
     background = _pixels_in(samples).most_common(1)[0][0]
-    unlabelled = [sample for sample in samples if not sample.counts]
-    clean = [s for s in samples if set(s.counts) == {background} and s.labels.path != s.image]
+    unlabelled, clean = [], []
+    for sample in samples:
+        if not sample.counts:
+            unlabelled.append(sample)
+        elif set(sample.counts) == {background} and sample.labels.path != sample.image:
+            clean.append(sample)
     for group, what in (
         (unlabelled, "no labelled pixel"),
         (clean, f"nothing but {classes.names[background]}"),
@@ -137,7 +146,10 @@ def _mention_class_folders(samples: Sequence[Sample], findings: Findings) -> Non
     """Photos that are sorted into folders with their masks are sorted by source, unless the user says not."""
     folders: dict[tuple[str, ...], Path] = {}
     for folder in sorted({s.labels.path.parent for s in samples if isinstance(s.labels, MaskFile)}):
-        named = (re.sub(r"\d", "", word) for part in folder.parts for word in meaning(part).rest)
+        named = []
+        for part in folder.parts:
+            for word in meaning(part).rest:
+                named.append(re.sub(r"\d", "", word))
         folders.setdefault(tuple(filter(None, named)), folder)
     if len(folders) > 1:
         first, second, *_ = folders.values()
@@ -149,17 +161,23 @@ def _mention_class_folders(samples: Sequence[Sample], findings: Findings) -> Non
 
 def _check_bands(samples: Sequence[Sample], findings: Findings) -> None:
     """Grey and colour may mix. Other band counts and value types cannot share one model's input."""
-
-    def sort(sample: Sample) -> tuple[int, str]:
-        return 3 if sample.bands == 1 else sample.bands, "float" if "float" in sample.dtype else sample.dtype
-
-    usual = Counter(map(sort, samples)).most_common(1)[0][0]
-    example = next(sample for sample in samples if sort(sample) == usual)
-    for sample in samples:
-        if sort(sample) != usual:
+    kinds = list(map(_input_kind, samples))
+    usual = Counter(kinds).most_common(1)[0][0]
+    example = samples[kinds.index(usual)]
+    for sample, kind in zip(samples, kinds, strict=True):
+        if kind != usual:
             findings.fail(
                 "images of different kinds",
                 sample.image,
                 f"{sample.image} has {sample.bands} bands of {sample.dtype}, but most images have "
                 f"{example.bands} of {example.dtype}, as {example.image} does. Save them all one way.",
             )
+
+
+def _input_kind(sample: Sample) -> tuple[int, str]:
+    bands, dtype = sample.bands, sample.dtype
+    if bands == 1:
+        bands = 3
+    if "float" in dtype:
+        dtype = "float"
+    return bands, dtype

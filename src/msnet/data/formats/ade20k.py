@@ -8,19 +8,28 @@ _NAME_TABLE = "objectInfo150.txt"
 
 
 def find(tree: Tree) -> Layout | None:
-    tables = tree.named(_NAME_TABLE.lower()) or [p for p in [tree.root.parent / _NAME_TABLE] if p.is_file()]
-    official = any(part.lower() == "adechallengedata2016" for folder in tree.folders for part in folder.parts)
-    if not (tables or official) or not (layout := folders.find(tree)):
+    tables = tree.named(_NAME_TABLE.lower())
+    beside = tree.root.parent / _NAME_TABLE
+    if not tables and beside.is_file():
+        tables = [beside]
+    if not tables and not _is_official(tree):
+        return None
+    layout = folders.find(tree)
+    if not layout:
         return None
     own_table = tables and tables[0].is_relative_to(tree.root)
     if not own_table and not all(pair.image.name.upper().startswith("ADE_") for pair in layout.pairs):
         return None  # some other data that lies near it
-    entries = (
-        read_class_file(tables[0]).entries
-        if tables
-        else [ListedClass(f"class {n}", n) for n in range(1, 151)]
-    )
-    layout.findings.use(*tables[:1])
+    entries = [ListedClass("other", 0, ignore=True)]
+    if tables:
+        entries += read_class_file(tables[0]).entries
+        layout.findings.use(tables[0])
+    else:
+        entries += [ListedClass(f"class {n}", n) for n in range(1, 151)]
     layout.name = "ADE20K"
-    layout.classes = ClassList("ADE20K's classes", (ListedClass("other", 0, ignore=True), *entries))
+    layout.classes = ClassList("ADE20K's classes", tuple(entries))
     return layout
+
+
+def _is_official(tree: Tree) -> bool:
+    return any("adechallengedata2016" in map(str.lower, folder.parts) for folder in tree.folders)

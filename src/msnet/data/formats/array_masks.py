@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from msnet.data.labels import Raw, Size, raw_of, require_size
+from msnet.data.labels import Raw, Size, raw_of, require_size, under
 from msnet.data.problems import listing
 from msnet.errors import DataError
 from msnet.images import MAX_PIXELS, RawMask, Window
@@ -49,7 +49,7 @@ class ArrayFile:
             values = values.transpose(1, 2, 0)
         require_size(self.path, (values.shape[0], values.shape[1]), size)
         for window in windows:
-            part = _class_ids(values[window.slices] if window else values)
+            part = _class_ids(under(window, values))
             yield raw_of(as_labels(self.path, RawMask(part)))
 
 
@@ -127,7 +127,9 @@ def _from_mat(path: Path, name: str | None) -> NDArray[Any]:
     maps = [key for key, array in arrays.items() if array.ndim > 1 and min(array.shape[:2]) > 1]
     values = arrays[name or _the_mask(maps)]
     _require_small(values.shape)
-    return values if isinstance(values, np.ndarray) else values.toarray()  # a sparse matrix
+    if isinstance(values, np.ndarray):
+        return values
+    return values.toarray()  # a sparse matrix
 
 
 def _require_small_unpacked(path: Path) -> None:

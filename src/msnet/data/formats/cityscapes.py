@@ -1,6 +1,7 @@
 """Cityscapes: `X_leftImg8bit.png` with `X_gtFine_labelIds.png`, whose raw ids map to 19 classes."""
 
 import re
+from pathlib import Path
 
 from msnet.classes import parse_colour
 from msnet.data.classes.class_files import ClassList, ListedClass, read_class_file
@@ -29,34 +30,25 @@ _EVALUATED = {
     32: ("motorcycle", "#0000e6"),
     33: ("bicycle", "#770b20"),
 }
-_RAW_IDS = (
-    *(ListedClass(name, value, parse_colour(colour)) for value, (name, colour) in _EVALUATED.items()),
-    *(ListedClass(f"class {value}", value, ignore=True) for value in range(34) if value not in _EVALUATED),
-)
-_TRAIN_IDS = tuple(
-    ListedClass(name, row, parse_colour(c)) for row, (name, c) in enumerate(_EVALUATED.values())
-)
-_MASKS = {"_gtfine_labelids": _RAW_IDS, "_gtfine_labeltrainids": _TRAIN_IDS, "_gtcoarse_labelids": _RAW_IDS}
+# Each ending of a mask's name, and whether such masks hold train ids (0 to 18) in place of raw ids.
+_MASKS = {"_gtfine_labelids": False, "_gtfine_labeltrainids": True, "_gtcoarse_labelids": False}
 # The official test cities. Their masks hold placeholders, as the true labels are withheld.
 _WITHHELD = re.compile(r"(berlin|bielefeld|bonn|leverkusen|mainz|munich)_\d{6}_\d{6}_")
 
 
 def find(tree: Tree) -> Layout | None:
-    images = {
-        f.stem.lower().removesuffix("_leftimg8bit"): f
-        for f in tree.images
-        if f.stem.lower().endswith("_leftimg8bit")
-    }
-    for ending, entries in _MASKS.items() if images else ():
-        names = {
-            f: f.stem.lower().removesuffix(ending)
-            for f in tree.labels(".png")
-            if f.stem.lower().endswith(ending) and not _WITHHELD.match(f.name)
-        }
-        if names:
-            matches = {mask: [images[name]] if name in images else [] for mask, name in names.items()}
+    images = {}
+    for file in tree.images:
+        stem = file.stem.lower()
+        if stem.endswith("_leftimg8bit"):
+            images[stem.removesuffix("_leftimg8bit")] = file
+    if not images:
+        return None
+    for ending, train_ids in _MASKS.items():
+        matches = _matches(tree, images, ending)
+        if matches:
             layout = pair_up(tree, "Cityscapes", matches, MaskFile)
-            layout.classes = _own_classes(tree) or ClassList("Cityscapes' classes", entries)
+            layout.classes = _own_classes(tree) or _official_classes(train_ids)
             withheld = [file for file in tree.labels(".png") if _WITHHELD.match(file.name)]
             layout.findings.leave("the labels of the official test cities are withheld", *withheld)
             # train_extra has coarse labels only.
@@ -65,10 +57,36 @@ def find(tree: Tree) -> Layout | None:
     return None
 
 
+def _matches(tree: Tree, images: dict[str, Path], ending: str) -> dict[Path, list[Path]]:
+    """Each mask with this ending, and its image if there is one."""
+    matches = {}
+    for mask in tree.labels(".png"):
+        stem = mask.stem.lower()
+        if stem.endswith(ending) and not _WITHHELD.match(mask.name):
+            image = images.get(stem.removesuffix(ending))
+            matches[mask] = [image] if image else []
+    return matches
+
+
+def _official_classes(train_ids: bool) -> ClassList:
+    entries = []
+    for train_id, (raw_id, (name, colour)) in enumerate(_EVALUATED.items()):
+        value = train_id if train_ids else raw_id
+        entries.append(ListedClass(name, value, parse_colour(colour)))
+    if not train_ids:
+        for value in range(34):
+            if value not in _EVALUATED:
+                entries.append(ListedClass(f"class {value}", value, ignore=True))
+    return ClassList("Cityscapes' classes", tuple(entries))
+
+
 def _own_classes(tree: Tree) -> ClassList | None:
     """CVAT and Datumaro borrow the layout for other classes, numbered as this file lists them."""
-    if not (files := tree.named("label_colors.txt")):
+    files = tree.named("label_colors.txt")
+    if not files:
         return None
     own = read_class_file(files[0]).numbered()
     names = {entry.value: entry.name for entry in own.entries}
-    return None if (names.get(7), names.get(33)) == ("road", "bicycle") else own
+    if (names.get(7), names.get(33)) == ("road", "bicycle"):
+        return None
+    return own

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from msnet.data.discovery.names import meaning, words
 from msnet.data.discovery.tree import Tree, spread
 from msnet.data.formats.array_masks import ARRAY_SUFFIXES, ArrayFile
 from msnet.data.formats.mask_names import Colours, mean_colours, objects_differ, say_classes, say_sources
-from msnet.data.labels import TRANSPARENT, LabelSource, MaskFile, Raw, Size, keys_of, read_own_size, runs
+from msnet.data.labels import TRANSPARENT, LabelSource, MaskFile, Raw, Size, codes_in, keys_of, read_own_size
 from msnet.data.problems import Findings, listing
 from msnet.errors import DataError
 from msnet.images import Window
@@ -30,7 +31,9 @@ _MOST_OVERLAP = 0.2  # of the smaller masks. Two people's versions of the same l
 
 
 def mask_source(path: Path) -> LabelSource:
-    return ArrayFile(path) if path.suffix.lower() in ARRAY_SUFFIXES else MaskFile(path)
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        return ArrayFile(path)
+    return MaskFile(path)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,12 +80,12 @@ def join_masks(tree: Tree, labels_of: Matches, findings: Findings) -> dict[Path,
         return {}
     names = _names(tree, labels_of, own_only=True)
     if choice == "one-class":
-        names = {label: _ONE_CLASS for labels in labels_of.values() for label in labels}
+        names = dict.fromkeys(chain.from_iterable(labels_of.values()), _ONE_CLASS)
     elif not all(names.values()) and (choice or _are_known(tree, _names(tree, labels_of, own_only=False))):
         names = _names(tree, labels_of, own_only=False)
     if not all(names.values()):
         if choice:
-            nameless = next(label for label, name in names.items() if not name)
+            nameless = min(names, key=names.__getitem__)
             message = f"--mask-names classes: {nameless} has no class in its name or its folder's. Add one."
             findings.fail("mask without a class", nameless, message)
         return {}
@@ -191,12 +194,15 @@ def _extra_words(tree: Tree, label: Path, image: Path, own_only: bool) -> list[s
             in_name.remove(word)
     is_numbered_class = len(in_name) > 1 and in_name[-2] in ("class", "cls")
     split = tree.place(label.parent).split
-    in_name = [
-        word for word in in_name if not meaning(word).role and (not split or meaning(word).split != split)
-    ]
+    in_name = [word for word in in_name if not _says_role_or_split(word, split)]
     while in_name and in_name[-1].isdecimal() and not is_numbered_class:  # counts the objects of one class
         in_name.pop()
     return list(dict.fromkeys(in_folder + in_name))
+
+
+def _says_role_or_split(word: str, split: str | None) -> bool:
+    said = meaning(word)
+    return bool(said.role or (split and said.split == split))
 
 
 def _look_into(labels_of: Matches, names: Mapping[Path, str], with_photos: bool) -> _Contents | None:
@@ -220,7 +226,9 @@ def _look_into(labels_of: Matches, names: Mapping[Path, str], with_photos: bool)
                 values.add(int(raw.codes[marked].max()))
             covers.setdefault(names[label], []).append(float(marked.mean()))
             masks.append(marked)
-            means = mean_colours(image, marked) if with_photos else None
+            if not with_photos:
+                continue
+            means = mean_colours(image, marked)
             if means is not None:
                 colours.setdefault(names[label], []).append(means)
         masks.sort(key=np.count_nonzero)
@@ -237,10 +245,13 @@ def _look_into(labels_of: Matches, names: Mapping[Path, str], with_photos: bool)
 def _sample(labels_of: Matches, names: Mapping[Path, str]) -> list[Path]:
     """Some images with each name, and some with several masks."""
     images_with: dict[str, list[Path]] = {}
+    with_several = []
     for image, labels in labels_of.items():
+        if len(labels) > 1:
+            with_several.append(image)
         for label in labels:
             images_with.setdefault(names[label], []).append(image)
-    chosen = list(spread([image for image, labels in labels_of.items() if len(labels) > 1], _SAMPLED))
+    chosen = list(spread(with_several, _SAMPLED))
     for images in images_with.values():
         chosen += spread(images, max(2, _SAMPLED // len(images_with)))
     return list(dict.fromkeys(chosen))
@@ -249,13 +260,20 @@ def _sample(labels_of: Matches, names: Mapping[Path, str]) -> list[Path]:
 def _marked(raw: Raw) -> NDArray[np.bool_] | None:
     """(H, W): where a binary mask is not black. None for any other mask."""
     flat = raw.codes.ravel()
-    codes = np.unique(flat[runs(flat)[0]])
+    codes = codes_in(flat)
     if raw.kind == "value" and (raw.lossy or len(codes) > 8):  # with soft or JPEG edges
         between = np.mean((flat > 32) & (flat < 224))
         reaches_white = codes[-1] >= 224 or (raw.lossy and codes[-1] <= 32)
-        return raw.codes > 127 if between < 0.1 and reaches_white and codes[-1] < 256 else None
+        if between < 0.1 and reaches_white and codes[-1] < 256:
+            return raw.codes > 127
+        return None
     keys = keys_of(codes, raw.kind, raw.legend, by_colour=True)
-    lit = [code for code, key in zip(codes, keys, strict=True) if key not in (0, None, (0, 0, 0))]
+    lit = []
+    for code, key in zip(codes, keys, strict=True):
+        if key not in (0, None, (0, 0, 0)):
+            lit.append(code)
     if raw.kind == "colour" and len(codes) == 2 and TRANSPARENT in codes:  # black strokes on a clear layer
         lit = [codes[1]]
-    return np.isin(raw.codes, lit) if len(lit) < 2 else None
+    if len(lit) > 1:
+        return None
+    return np.isin(raw.codes, lit)

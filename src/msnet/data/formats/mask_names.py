@@ -76,7 +76,9 @@ def mean_colours(photo: Path, marked: NDArray[np.bool_]) -> Colours | None:
     if inside.all() or not inside.any():
         return None
     means = np.array([pixels[inside].mean(axis=0), pixels[~inside].mean(axis=0)], np.float64)
-    return np.broadcast_to(means[:, :3], (2, 3)) if means.shape[1] != 2 else means[:, [0, 1, 1]]
+    if means.shape[1] == 2:
+        return means[:, [0, 1, 1]]
+    return np.broadcast_to(means[:, :3], (2, 3))
 
 
 def objects_differ(colours: Mapping[str, Sequence[Colours]]) -> bool:
@@ -88,8 +90,11 @@ def objects_differ(colours: Mapping[str, Sequence[Colours]]) -> bool:
     spare = sum(map(len, groups)) - len(groups)
     if len(groups) < 2 or spare < 2:
         return False
-    means = [group.mean(axis=0) for group in groups]
-    squares = sum(np.square(group - mean)[:, 0].sum() for group, mean in zip(groups, means, strict=True))
+    means, squares = [], 0.0
+    for group in groups:
+        mean = group.mean(axis=0)
+        means.append(mean)
+        squares += np.square(group - mean)[:, 0].sum()
     noise = max(np.sqrt(squares / spare), 0.02 * np.abs(means).max())
     gaps = np.array([np.linalg.norm(one - other, axis=1) for one, other in combinations(means, 2)])
     object_gaps, rest_gaps = gaps.T

@@ -51,7 +51,11 @@ def _classes(about: Mapping[str, Any]) -> tuple[ListedClass, ...]:
     labels = about["labels"]
     if not any(isinstance(value, int | float | list) or value.isdecimal() for value in labels.values()):
         labels = {name: value for value, name in labels.items()}
-    regions = {name: value if isinstance(value, list) else [value] for name, value in labels.items()}
+    regions = {}
+    for name, value in labels.items():
+        if not isinstance(value, list):
+            value = [value]
+        regions[name] = value
     names: dict[int, str] = {}
     for name in sorted(regions, key=lambda name: len(regions[name])):  # the narrowest region names a value
         for value in regions[name]:
@@ -66,7 +70,10 @@ def _add_pairs(layout: Layout, images: list[Path], labels: list[Path], split: st
     masks = {mask.stem: mask for mask in labels}
     cases = defaultdict(list)
     for image in images:
-        cases[image.stem if image.stem in masks else re.sub(r"_\d{4}$", "", image.stem)].append(image)
+        case = image.stem
+        if case not in masks:
+            case = re.sub(r"_\d{4}$", "", case)
+        cases[case].append(image)
     most = max(map(len, cases.values()), default=0)
     for case, files in cases.items():
         mask = masks.pop(case, None)

@@ -15,28 +15,30 @@ flower=159 food=162 grass=187 ground=189 keyboard=220 light=232 mountain=259 mou
 platform=296 sign=355 plate=295 road=324 rock=326 shelves=349 sidewalk=354 sky=360 snow=366 bedcloth=19
 track=415 tree=420 truck=424 wall=440 water=445 window=454 wood=458
 """
-_NAMES = {int(value): name for name, value in (item.split("=") for item in _IDS.split())}
-CLASSES = ClassList(
-    "PASCAL-Context's classes",
-    tuple(
-        ListedClass(_NAMES.get(value, "background"), value, ignore=value not in _NAMES)
-        for value in range(460)
-    ),
-)
+
+
+def _classes() -> ClassList:
+    entries = [ListedClass("background", value, ignore=True) for value in range(460)]
+    for item in _IDS.split():
+        name, value = item.split("=")
+        entries[int(value)] = ListedClass(name, int(value), ignore=False)
+    return ClassList("PASCAL-Context's classes", tuple(entries))
+
+
+CLASSES = _classes()
 
 
 def find(tree: Tree) -> Layout | None:
-    maps = {
-        f.stem.casefold(): f for f in with_suffix(tree.files, ".mat") if f.parent.name.lower() == "trainval"
-    }
+    maps = {}
+    for file in with_suffix(tree.files, ".mat"):
+        if file.parent.name.lower() == "trainval":
+            maps[file.stem.casefold()] = file
     homes = voc.homes(tree)
     if not maps or not homes or tree.chosen_masks:
         return None
     home = next((home for home in homes if "2010" in home.name), homes[0])
-    images, lists = (
-        voc.files_by_id(tree, home, "JPEGImages"),
-        voc.files_by_id(tree, home, "ImageSets/Main", ".txt"),
-    )
+    images = voc.files_by_id(tree, home, "JPEGImages")
+    lists = voc.files_by_id(tree, home, "ImageSets/Main", ".txt")
     layout = Layout("PASCAL-Context", classes=CLASSES)
     for split in ("train", "val"):
         if split not in lists:

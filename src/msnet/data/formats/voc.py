@@ -28,26 +28,30 @@ def find(tree: Tree) -> Layout | None:
     layout = Layout("VOC")
     for home in homes(tree):
         _add_home(tree, home, layout)
-    if layout.pairs and all(_ID.fullmatch(pair.image.stem) for pair in layout.pairs):
+    if not layout.pairs:
+        return None
+    if all(_ID.fullmatch(pair.image.stem) for pair in layout.pairs):
         layout.usual_classes = CLASSES
-    return layout if layout.pairs else None
+    return layout
 
 
 def homes(tree: Tree) -> list[Path]:
     """The folders that hold a JPEGImages."""
-    found = (parent for folder in tree.folders for parent in (folder, *folder.parents))
-    return sorted(
-        {f.parent for f in found if f.name.lower() == "jpegimages" and f.parent.is_relative_to(tree.root)}
-    )
+    found = set()
+    for folder in tree.folders:
+        for above in (folder, *folder.parents):
+            if above.name.lower() == "jpegimages" and above.parent.is_relative_to(tree.root):
+                found.add(above.parent)
+    return sorted(found)
 
 
 def files_by_id(tree: Tree, home: Path, name: str, *suffixes: str) -> dict[str, Path]:
     """The files in `home`'s folder `name` (in any letter case), by their path there without the suffix."""
     files, parts = {}, name.lower().split("/")
     for folder, contents in tree.folders.items():
-        below = (
-            [part.lower() for part in folder.relative_to(home).parts] if folder.is_relative_to(home) else []
-        )
+        if not folder.is_relative_to(home):
+            continue
+        below = [part.lower() for part in folder.relative_to(home).parts]
         if below[: len(parts)] == parts:
             for file in with_suffix(contents, *(suffixes or PICTURE_SUFFIXES)):
                 files["/".join([*below[len(parts) :], plain_stem(file)])] = file
@@ -66,7 +70,7 @@ def ids_in(path: Path, known: dict[str, Path]) -> list[str]:
         numbered = by_number.get(without_zeros(line), [])
         if len(numbered) == 1:
             forms += numbered
-        found = next((form for form in forms if form in known), None)
+        found = next(filter(known.__contains__, forms), None)
         if found or ids or not is_heading(line):
             ids.append(found or line)
     return ids
@@ -87,30 +91,33 @@ def _own_lists(tree: Tree, home: Path) -> dict[str, Path]:
 def _add_home(tree: Tree, home: Path, layout: Layout) -> None:
     images = files_by_id(tree, home, "JPEGImages")
     extra = files_by_id(tree, home, "SegmentationClassAug")  # SBD's masks, as many people keep them
-    masks = extra | (
-        files_by_id(tree, home, "SegmentationClass") or files_by_id(tree, home, "SegmentationClassPNG")
-    )
+    own = files_by_id(tree, home, "SegmentationClass") or files_by_id(tree, home, "SegmentationClassPNG")
+    masks = extra | own
     if not masks:
         return
-    doubles = [path for id_, path in extra.items() if masks[id_] != path]
-    layout.findings.leave("SegmentationClass has masks for their images", *doubles)
+    for id_, path in extra.items():
+        if id_ in own:
+            layout.findings.leave("SegmentationClass has masks for their images", path)
     lists = _own_lists(tree, home)
-    listed = {name: ids_in(path, images | masks) for name, path in lists.items()}
-    splits = {name: "train" if name == "trainaug" else meaning(name).split for name in listed}
-    members = [(id_, splits[name], lists[name]) for name in listed if splits[name] for id_ in listed[name]]
-    named = {id_ for id_, _, _ in members}
     layout.findings.use(*lists.values())
-    train_is_listed = any(split == "train" for _, split, _ in members)
+    members, listed = _read_lists(lists, images | masks)
+    named = {id_ for id_, _ in members}
+    train_is_listed = any(split == "train" for _, split in members)
+    rest_split: str | None = "train"
     if train_is_listed:
-        members += [(id_, "train", path) for id_, path in extra.items() if id_ not in named]
-        spare = sorted(set(masks) - named - set(extra))
-        layout.findings.leave("they are in no list of a split", *(masks[id_] for id_ in spare))
+        rest = extra
+        for id_ in sorted(set(masks) - named - set(extra)):
+            layout.findings.leave("they are in no list of a split", masks[id_])
     else:
         # Any list says which photos belong to the set. Without one, they all do.
-        rest = {id_: lists[name] for name in listed for id_ in listed[name]} if listed else images
-        split = "train" if members else tree.place(home / "JPEGImages").split
-        members += [(id_, split, path) for id_, path in (rest | masks).items() if id_ not in named]
-    for (id_, split), source in {(id_, split): source for id_, split, source in members}.items():
+        rest = (listed if lists else images) | masks
+        if not members:
+            rest_split = tree.place(home / "JPEGImages").split
+    for id_, path in rest.items():
+        if id_ not in named:
+            members[id_, rest_split] = path
+
+    for (id_, split), source in members.items():
         if id_ in images and id_ in masks:
             layout.pairs.append(Pair(images[id_], MaskFile(masks[id_]), split))
         elif id_ in images:
@@ -121,5 +128,20 @@ def _add_home(tree: Tree, home: Path, layout: Layout) -> None:
             layout.findings.fail("label without image", masks.get(id_, source), message)
         else:
             layout.findings.leave("they name no image", f"{id_!r} in {source}")
-    unlisted = set(images) - {id_ for id_, _, _ in members}
-    layout.findings.leave("they are in no list of a split", *(images[id_] for id_ in sorted(unlisted)))
+    for id_ in sorted(set(images) - named - set(rest)):
+        layout.findings.leave("they are in no list of a split", images[id_])
+
+
+def _read_lists(
+    lists: dict[str, Path], known: dict[str, Path]
+) -> tuple[dict[tuple[str, str | None], Path], dict[str, Path]]:
+    """The list that names each member of a split, by id and split; and a list that names each id at all."""
+    members: dict[tuple[str, str | None], Path] = {}
+    listed = {}
+    for name, path in lists.items():
+        split = "train" if name == "trainaug" else meaning(name).split
+        for id_ in ids_in(path, known):
+            listed[id_] = path
+            if split:
+                members[id_, split] = path
+    return members, listed

@@ -54,18 +54,24 @@ class PairScan:
                         message = f"{shape} lies wholly outside {result.image}. Draw it again, or remove it."
                         self._findings.warn("shape outside its image", result.labels.path, message)
             elif split in self._wanted:
-                self._findings.problems.append(result.problem if isinstance(result, Misfit) else result)
+                if isinstance(result, Misfit):
+                    result = result.problem
+                self._findings.problems.append(result)
         return splits
 
     def _scan(self, positions: Sequence[int], bands: int | None = None) -> None:
         if positions:
-            threads = self._processes.count if self._processes else None
+            threads = None
+            if self._processes:
+                threads = self._processes.count
             results = in_threads("Checking", partial(self._survey, bands=bands), positions, threads)
             self._results.update(zip(positions, results, strict=True))
 
     def _survey(self, at: int, bands: int | None) -> Facts | Misfit | Problem:
         image, labels, split = self._pairs[at]
-        wanted = labels if (split or "all") in self._wanted else None
+        wanted = None
+        if (split or "all") in self._wanted:
+            wanted = labels
         if self._processes and isinstance(labels, MaskFile):  # other labels may share a parsed file
             return self._processes.call(survey, image, wanted, self._line_width, bands)
         return survey(image, wanted, self._line_width, bands)
@@ -79,8 +85,13 @@ class PairScan:
     def _settle_bands(self) -> None:
         """A flat last band is alpha or a measurement, as in the images that leave no doubt."""
         facts = self._facts()
-        sure = Counter(fact.info.bands for fact in facts.values() if fact.info.other_bands is None)
-        counts = sure or Counter(fact.info.bands for fact in facts.values())
+        sure: Counter[int] = Counter()
+        every: Counter[int] = Counter()
+        for fact in facts.values():
+            every[fact.info.bands] += 1
+            if fact.info.other_bands is None:
+                sure[fact.info.bands] += 1
+        counts = sure or every
         if counts:
             usual = counts.most_common(1)[0][0]
             self._scan([at for at, fact in facts.items() if fact.info.other_bands == usual], usual)
@@ -91,18 +102,18 @@ class PairScan:
         if not misfits:
             return
         factors = {_whole_factor(misfit.found, misfit.info[:2]) for misfit in misfits.values()}
-        some_fit = any(fact.labels and not isinstance(fact.labels, Blank) for fact in self._facts().values())
+        is_one_factor = len(factors) == 1 and None not in factors
+        some_fit = any(map(_has_label_file, self._facts().values()))
         first_at, first = next(iter(misfits.items()))
         path, (height, width) = self._pairs[first_at].labels.path, first.info[:2]
         example = f"{path} is {first.found[1]}x{first.found[0]}, and its image {width}x{height}"
         factor = f"{width / first.found[1]:.3g}"
-        if self._options.resize_masks or (len(factors) == 1 and None not in factors and not some_fit):
+        if self._options.resize_masks or (is_one_factor and not some_fit):
             for at, misfit in misfits.items():
-                self._pairs[at] = self._pairs[at]._replace(
-                    labels=Resized(self._pairs[at].labels, misfit.found)
-                )
+                pair = self._pairs[at]
+                self._pairs[at] = pair._replace(labels=Resized(pair.labels, misfit.found))
             self._scan(list(misfits))
-            by = f" by a factor of {factor}" if len(factors) == 1 and None not in factors else ""
+            by = f" by a factor of {factor}" if is_one_factor else ""
             self._findings.decide(
                 f"The labels of {len(misfits)} images are scaled{by} to fit them: {example}."
             )
@@ -137,7 +148,7 @@ class PairScan:
             has_own_tag = fact.mask_info and fact.mask_info.orientation != 1
             if fact.info.orientation == 1 or at in turned or has_own_tag:
                 continue
-            if fact.labels is None or isinstance(fact.labels, Blank):
+            if not _has_label_file(fact):
                 continue
             if fact.info.orientation >= 5 and fact.info.height != fact.info.width and not _is_drawn(fact):
                 upright_by_size = True
@@ -146,11 +157,13 @@ class PairScan:
         if not doubtful or choice == "upright":
             return
         if choice == "stored":
-            stored, why = [at for at, fact in doubtful.items() if self._can_turn(fact)], "as you asked"
-        elif bool(turned) != upright_by_size:
-            stored, why = list(doubtful) if turned else [], "as the other labels do"
-        else:
+            stored, why = self._turnable(doubtful), "as you asked"
+        elif bool(turned) == upright_by_size:
             stored, why = self._stored_by_content(doubtful), "as their outlines show"
+        elif turned:
+            stored, why = list(doubtful), "as the other labels do"
+        else:
+            return
         self._turn({at: doubtful[at].info.orientation for at in stored}, why)
 
     def _stored_by_content(self, doubtful: dict[int, Facts]) -> list[int]:
@@ -159,16 +172,22 @@ class PairScan:
         gains = self._gains(doubtful, voters)
         if not gains:
             return []
-        stored = [at for at, gain in gains.items() if gain >= _CLEAR]
-        upright = [at for at, gain in gains.items() if gain <= 1 / _CLEAR]
+        stored, upright = [], []
+        for at, gain in gains.items():
+            if gain >= _CLEAR:
+                stored.append(at)
+            elif gain <= 1 / _CLEAR:
+                upright.append(at)
         winners, losers = sorted((stored, upright), key=len, reverse=True)
-        is_plain = all(gain >= _PLAIN or gain <= 1 / _PLAIN for gain in gains.values())
+        is_plain = all(map(_is_plain, gains.values()))
         if is_plain and losers:  # labels from two tools
             gains = self._gains(doubtful, list(doubtful))
-            if all(gain >= _PLAIN or gain <= 1 / _PLAIN for gain in gains.values()):
+            if all(map(_is_plain, gains.values())):
                 return [at for at, gain in gains.items() if gain > 1]
         elif is_plain or (len(winners) >= max(3, len(gains) / 2) and 10 * len(losers) <= len(winners)):
-            return [at for at, fact in doubtful.items() if winners is stored and self._can_turn(fact)]
+            if winners is stored:
+                return self._turnable(doubtful)
+            return []
         # The tools that draw shapes show photos upright, so there it takes signs of the contrary to stop.
         if not all(map(_is_drawn, doubtful.values())) or len(stored) > max(len(upright), 1):
             photos = [str(fact.image) for fact in doubtful.values()]
@@ -182,8 +201,12 @@ class PairScan:
 
     def _gains(self, doubtful: dict[int, Facts], positions: Sequence[int]) -> dict[int, float]:
         """How many times better the labels fit when they are turned, for the pairs where that matters."""
-        gains = in_threads("Fitting labels", self._gain, [doubtful[at] for at in positions])
-        return {at: gain for at, gain in zip(positions, gains, strict=True) if gain is not None}
+        facts = [doubtful[at] for at in positions]
+        gains = {}
+        for at, gain in zip(positions, in_threads("Fitting labels", self._gain, facts), strict=True):
+            if gain is not None:
+                gains[at] = gain
+        return gains
 
     def _gain(self, fact: Facts) -> float | None:
         if fact.labels is None:
@@ -197,6 +220,9 @@ class PairScan:
             return None
         return max(fits[1], 1) / max(fits[0], 1)  # worse than at random says no more than at random
 
+    def _turnable(self, facts: dict[int, Facts]) -> list[int]:
+        return [at for at, fact in facts.items() if self._can_turn(fact)]
+
     def _can_turn(self, fact: Facts) -> bool:
         if fact.info.orientation < 5 or fact.info.height == fact.info.width or fact.labels is None:
             return True
@@ -209,14 +235,24 @@ class PairScan:
     def _turn(self, orientations: dict[int, int], why: str) -> None:
         if not orientations:
             return
+        photos = []
         for at, orientation in orientations.items():
-            self._pairs[at] = self._pairs[at]._replace(labels=Turned(self._pairs[at].labels, orientation))
+            pair = self._pairs[at]
+            self._pairs[at] = pair._replace(labels=Turned(pair.labels, orientation))
+            photos.append(str(pair.image))
         self._scan(list(orientations))
-        photos = listing((str(self._pairs[at].image) for at in orientations), 3)
         self._findings.decide(
             f"EXIF tags turn {len(orientations)} photos whose labels fit the stored pixels, {why}. The labels are "
-            f"turned with them (or --mask-orientation upright): {photos}."
+            f"turned with them (or --mask-orientation upright): {listing(photos, 3)}."
         )
+
+
+def _is_plain(gain: float) -> bool:
+    return gain >= _PLAIN or gain <= 1 / _PLAIN
+
+
+def _has_label_file(fact: Facts) -> bool:
+    return fact.labels is not None and not isinstance(fact.labels, Blank)
 
 
 def _is_drawn(fact: Facts) -> bool:
@@ -230,6 +266,11 @@ def _whole_factor(found: Size, size: Size) -> float | None:
     if not min(small):
         return None
     times = round(large[1] / small[1])
-    if times < 2 or any(abs(big / times - little) >= 1 for big, little in zip(large, small, strict=True)):
+    if times < 2:
         return None
-    return times if large == size else 1 / times
+    for big, little in zip(large, small, strict=True):
+        if abs(big / times - little) >= 1:
+            return None
+    if large == size:
+        return times
+    return 1 / times

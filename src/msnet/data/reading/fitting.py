@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from msnet.data.labels import LabelSource, Raw, Size, edges_of
+from msnet.data.labels import LabelSource, Raw, Size, edges_of, under
 from msnet.images import Window, read_image
 from msnet.images.pillow import inverted_bits, upright
 
@@ -63,7 +63,7 @@ class Turned:
         raw = next(self.source.read(stored, [None], line_width))
         codes = upright(raw.codes, self.orientation)
         for window in windows:
-            yield replace(raw, codes=codes[window.slices] if window else codes)
+            yield replace(raw, codes=under(window, codes))
 
 
 @dataclass(frozen=True, slots=True)

@@ -119,7 +119,9 @@ def survey(
                 comparison.add(piece, picture, raw, labels=census[-1].table.shape[1])
     except SizeError as error:
         problem = Problem("size mismatch", str(at_fault), str(error))
-        return Misfit(problem, info, error.found) if error.found else problem
+        if error.found:
+            return Misfit(problem, info, error.found)
+        return problem
     except DataError as error:
         return Problem("unreadable file", str(at_fault), str(error))
     low, high = looks.range()
@@ -152,18 +154,22 @@ class _Looks:
     def add(self, picture: Picture, where: Window) -> None:
         pixels, valid = picture
         self.hash.update(np.ascontiguousarray(pixels).data)
-        if valid is not None and not valid.any():
-            return
-        # Down the columns first: numpy is many times slower along a short last axis.
-        data = pixels if valid is None else np.where(valid[..., None], pixels, pixels[_first(valid)])
-        self._low = np.minimum(self._low, data.min(axis=0).min(axis=0))
-        self._high = np.maximum(self._high, data.max(axis=0).max(axis=0))
         band = pixels[..., min(1, pixels.shape[2] - 1)]
-        grey = (band if valid is None else np.where(valid, band, 0)).astype(np.float32)
-        top, bottom = (edge * THUMBNAIL_SIDE // self._info.height for edge in np.cumsum(where[::2]))
-        left, right = (edge * THUMBNAIL_SIDE // self._info.width for edge in np.cumsum(where[1::2]))
+        if valid is not None:
+            if not valid.any():
+                return
+            band = np.where(valid, band, 0)
+            pixels = np.where(valid[..., None], pixels, pixels[_first(valid)])
+        # Down the columns first: numpy is many times slower along a short last axis.
+        self._low = np.minimum(self._low, pixels.min(axis=0).min(axis=0))
+        self._high = np.maximum(self._high, pixels.max(axis=0).max(axis=0))
+        top = where.top * THUMBNAIL_SIDE // self._info.height
+        bottom = (where.top + where.height) * THUMBNAIL_SIDE // self._info.height
+        left = where.left * THUMBNAIL_SIDE // self._info.width
+        right = (where.left + where.width) * THUMBNAIL_SIDE // self._info.width
         if bottom > top and right > left:
-            small = Image.fromarray(grey).resize((right - left, bottom - top), Image.Resampling.BILINEAR)
+            grey = Image.fromarray(band.astype(np.float32))
+            small = grey.resize((right - left, bottom - top), Image.Resampling.BILINEAR)
             self._small[top:bottom, left:right] = np.asarray(small)
 
     def range(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -171,8 +177,13 @@ class _Looks:
         return tuple(self._low.tolist()), tuple(self._high.tolist())
 
     def thumbnail(self) -> bytes:
-        small = np.nan_to_num(self._small - self._small.min())
-        return (small * (255 / max(float(small.max()), 1e-30))).round().astype(np.uint8).tobytes()
+        return stretched(self._small).tobytes()
+
+
+def stretched(grey: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """With its lowest value at 0 and its highest at 255."""
+    grey = np.nan_to_num(grey - grey.min())
+    return (grey * (255 / max(float(grey.max()), 1e-30))).round().astype(np.uint8)
 
 
 def _first(valid: NDArray[np.bool_]) -> tuple[Any, ...]:
@@ -188,16 +199,21 @@ def _count(raw: Raw, valid: NDArray[np.bool_] | None, digest: "hashlib._Hash") -
     # A run lies in a patch if it is a few pixels long, with the same code above and below its middle.
     middles = starts + lengths // 2
     above, below = flat.take(middles - width, mode="clip"), flat.take(middles + width, mode="clip")
-    solid = (lengths >= 3) & (above == values) & (below == values) if height > 2 else lengths > 0
+    solid = (lengths >= 3) & (above == values) & (below == values)
+    if height <= 2:
+        solid[:] = True
     if valid is not None:
         lengths = np.add.reduceat(valid.ravel(), starts, dtype=np.int64)
     codes, inverse = np.unique(values, return_inverse=True)
     table = np.stack([codes, np.bincount(inverse, lengths), np.bincount(inverse, lengths * solid)])
     table = table[:, table[1] > 0].astype(np.int64)
     most = _MOST_COLOURS if raw.kind == "colour" else _MOST_VALUES
-    if not (complete := table.shape[1] <= most):
+    complete = table.shape[1] <= most
+    if not complete:
         table = table[:, np.argsort(-table[1])[:most]]
-    legend = raw.legend[: codes[-1] + 1].copy() if raw.kind == "palette" else raw.legend
+    legend = raw.legend
+    if raw.kind == "palette":
+        legend = legend[: codes[-1] + 1].copy()
     if legend is not None:
         digest.update(repr(keys_of(codes, raw.kind, legend, by_colour=True)).encode())
     return Census(raw.kind, table, legend, raw.lossy, raw.nodata, complete)

@@ -63,10 +63,12 @@ def look_alikes(pictures: Sequence[Seen], least: float) -> Iterator[tuple[int, i
     # Averaging brings two thumbnails no farther apart, so this radius misses no pair.
     _, neighbours = KDTree(features).query(features, k=5, distance_upper_bound=(2 * (1 - least)) ** 0.5)
     for first, seconds in enumerate(neighbours):
-        if len(seconds := seconds[(seconds != first) & (seconds < len(small))]):
+        seconds = seconds[(seconds != first) & (seconds < len(small))]
+        if len(seconds):
             turns = _turns(_unit(small[first : first + 1]))[:, 0].reshape(8, -1)
             agreement = (_unit(small[seconds]).reshape(len(seconds), -1) @ turns.T).max(axis=1)
-            yield from ((first, int(second)) for second in seconds[agreement >= least])
+            for second in seconds[agreement >= least]:
+                yield first, int(second)
 
 
 def groups_of(count: int, links: Iterable[tuple[int, int]]) -> list[list[int]]:
@@ -94,7 +96,11 @@ def _unit(small: NDArray[np.uint8]) -> NDArray[np.float32]:
 
 def _turns(unit: NDArray[np.float32]) -> NDArray[np.float32]:
     """(8, N, side, side): every flip and quarter turn."""
-    return np.stack([np.rot90(view, k, axes=(1, 2)) for view in (unit, unit[:, ::-1]) for k in range(4)])
+    turns = []
+    for pictures in (unit, unit[:, ::-1]):
+        for quarters in range(4):
+            turns.append(np.rot90(pictures, quarters, axes=(1, 2)))
+    return np.stack(turns)
 
 
 def _features(small: NDArray[np.uint8]) -> NDArray[np.float32]:

@@ -29,13 +29,13 @@ def hold_out(samples: Sequence[Sample], classes: ClassTable, seed: int, share: f
     Related samples stay on one side, and those in a gap between the sides are on neither. Every class stays in train.
     """
     samples = sorted(samples, key=lambda sample: sample.name)
-    if len(samples) < 2 and not any(len(grid(sample)) > 3 for sample in samples):
+    large = any(len(grid(sample)) > 3 for sample in samples)
+    if len(samples) < 2 and not large:
         return tuple(samples), ()
     rng = random.Random(seed)
     relations = find_relations(samples)
     pictures = components(len(samples), relations.copies)
     places = components(len(samples), np.concatenate([relations.copies, relations.ground]))
-    large = any(len(grid(sample)) > 3 for sample in samples)
 
     split = None
     if not large or len(pictures) >= _ENOUGH:
@@ -64,30 +64,31 @@ def _hold_out_related(
     groups = components(len(samples), links)
     held = chooser.whole_groups(groups)
     # A few strays would not stand for an area or a video that is most of the data.
-    if chooser.is_fair(held) and 3 * max(map(chooser.pixels, groups)) <= 2 * chooser.pixels(
-        range(len(samples))
-    ):
+    largest = max(map(chooser.pixels, groups))
+    if chooser.is_fair(held) and 3 * largest <= 2 * chooser.pixels(range(len(samples))):
         return _parted(samples, held)
     patch, gap = chooser.cut(relations.copies, links)
     if patch:
         if gap:
             note(f"Left out {len(gap)} image(s) that overlap or resemble held-out ones, as a gap.")
         return _parted(samples, patch, gap)
-    return _parted(samples, held) if held else None
+    if not held:
+        return None
+    return _parted(samples, held)
 
 
 def _hold_out_any(samples: Sequence[Sample], relations: Relations, rng: random.Random, share: float) -> Split:
     """The last resort: the smallest group, whatever its share; and if all is one group, fewer kinds of relation."""
+    class_counts = np.array([len(sample.counts) for sample in samples])
     for kinds in (3, 2, 1):
         surer = Relations(*relations[:kinds], *[NO_PAIRS] * (3 - kinds))
-        if split := _hold_out_related(samples, surer, rng, share):
+        split = _hold_out_related(samples, surer, rng, share)
+        if split:
             break
         groups = components(len(samples), np.concatenate(surer))
-        labelled = [group for group in groups if any(samples[at].counts for at in group)]
+        labelled = [group for group in groups if class_counts[group].any()]
         if len(labelled) > 1:
-            smallest = min(
-                labelled, key=lambda group: (len(group), sum(len(samples[at].counts) for at in group))
-            )
+            smallest = min(labelled, key=lambda group: (len(group), class_counts[group].sum()))
             split = _parted(samples, smallest.tolist())
             break
     else:
@@ -107,7 +108,9 @@ def _hold_out_blocks(
     blocks = labelled_blocks(wholes, classes, largest=2 * share)
     if len(blocks) < 2:
         return None
-    relations = find_relations(blocks) if related else Relations(NO_PAIRS, NO_PAIRS, NO_PAIRS)
+    relations = Relations(NO_PAIRS, NO_PAIRS, NO_PAIRS)
+    if related:
+        relations = find_relations(blocks)
     groups = components(len(blocks), np.concatenate(relations))
     chooser = Chooser(blocks, share, rng)
     best, most = None, 0

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from msnet.data.reading.scan import in_threads
+from msnet.data.reading.scan import in_threads, stretched
 from msnet.data.sample import Sample, pieces_of
 from msnet.data.splitting.duplicates import ALIKE, SAME, augmented_names, look_alikes, same_pixels
 from msnet.data.splitting.likeness import SIDE, neighbouring_frames, same_content
@@ -57,7 +57,10 @@ def related_groups(samples: Sequence[Sample], largest: float = 2 / 3) -> list[li
         groups = components(len(samples), np.concatenate(relations[:kinds]))
         if max(map(len, groups)) <= largest * len(samples):
             break
-    return [[samples[at] for at in group] for group in groups]
+    related = []
+    for group in groups:
+        related.append([samples[at] for at in group])
+    return related
 
 
 def _copies(samples: Sequence[Sample]) -> Pairs:
@@ -96,8 +99,7 @@ def _look(sample: Sample) -> tuple[ImageInfo, NDArray[np.uint8]]:
     if valid is not None:
         band[~valid] = band[valid].mean() if valid.any() else 0
     small = np.asarray(Image.fromarray(band).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
-    small = np.nan_to_num(small - small.min())
-    return info, (small * (255 / max(float(small.max()), 1e-30))).round().astype(np.uint8)
+    return info, stretched(small)
 
 
 def _natural_order(path: Path) -> str:

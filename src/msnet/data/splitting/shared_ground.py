@@ -46,7 +46,8 @@ def shared_ground(infos: Sequence[ImageInfo], parts: Sequence[Window | None] | N
 def named_overlaps(paths: Sequence[Path], infos: Sequence[ImageInfo]) -> Pairs:
     """Pairs of tiles that overlap if names such as `site_x128_y384` or `site_128_384` give their offsets."""
     by_pattern = defaultdict(list)
-    scene_folders = {folder: _without_splits(folder) for folder in {path.parent for path in paths}}
+    folders = {path.parent for path in paths}
+    scene_folders = {folder: _without_splits(folder) for folder in folders}
     for at, path in enumerate(paths):
         if infos[at].transform is None:
             words = _NUMBER.split(path.stem)

@@ -26,14 +26,17 @@ def brush_files(files: Iterable[Path]) -> list[BrushFile]:
     """Those named as in `task-11-annotation-31-by-1-tag-cat-0.png`."""
     found = []
     for file in files:
-        if name := _NAME.fullmatch(file.stem):
+        name = _NAME.fullmatch(file.stem)
+        if name:
             found.append(BrushFile(file, *name.groups()))
     return found
 
 
 def read_brush_file(path: Path) -> NDArray[np.bool_]:
     levels = load_array(path) if path.suffix.lower() == ".npy" else read_mask(path).values
-    return painted(levels if levels.ndim == 2 else levels[..., :3].max(axis=2))
+    if levels.ndim == 3:
+        levels = levels[..., :3].max(axis=2)
+    return painted(levels)
 
 
 def painted(opacity: NDArray[Any]) -> NDArray[np.bool_]:

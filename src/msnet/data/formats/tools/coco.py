@@ -58,7 +58,12 @@ def find(tree: Tree) -> Layout | None:
         elif not mentions(path, '"segments_info"'):
             with reporting(layout, path):
                 exports[path] = _load(path)
-    outlined = [path for path, export in exports.items() if any(a.has_outline for a in export["annotations"])]
+    outlined, others = [], []
+    for path, export in exports.items():
+        if any(item.has_outline for item in export["annotations"]):
+            outlined.append(path)
+        else:
+            others.append(path)
     if not outlined:
         for path, export in exports.items():
             if export["annotations"]:
@@ -66,8 +71,10 @@ def find(tree: Tree) -> Layout | None:
         return layout if layout.findings.problems else None
     # A file for the whole set gives way to the files for its splits.
     paths = [path for path in outlined if split_of(tree, path)] or outlined
-    layout.findings.leave("the COCO files of the splits are read", *(p for p in outlined if p not in paths))
-    layout.findings.leave("they hold no outline", *(path for path in exports if path not in outlined))
+    for path in outlined:
+        if path not in paths:
+            layout.findings.leave("the COCO files of the splits are read", path)
+    layout.findings.leave("they hold no outline", *others)
     photos = ListedPhotos(tree, layout, tree.photos_for(paths))
     classes: dict[str, ListedClass] = {}
     for path in paths:
@@ -90,7 +97,10 @@ def _shrunk(item: dict[str, Any]) -> Any:
     if "image_id" not in item or "category_id" not in item:
         return item
     outline = item.get("segmentation")
-    content = marshal.dumps((item.get("id"), outline, None if outline else item.get("bbox")), 2)
+    box = None
+    if not outline:
+        box = item.get("bbox")
+    content = marshal.dumps((item.get("id"), outline, box), 2)
     reach = 0.0, 0.0
     with suppress(*FAULTS):  # run lengths; or a fault, which drawing will name
         reach = float(max(outline[0][::2])), float(max(outline[0][1::2]))  # type: ignore[index]
@@ -110,14 +120,17 @@ def add_categories(
             raise ValueError(f"category {category['id']} has no name")
         if names.setdefault(plain_id(category["id"]), name) != name:
             raise ValueError(f"two categories have the id {category['id']}")
-    if unknown := used - set(names):
+    unknown = used - set(names)
+    if unknown:
         raise ValueError(f"annotations use category {min(unknown)}, which is not among its categories")
     parents = {category.get("supercategory") for category in categories}
     for number, name in names.items():
         if number == "0" and number not in used and name in parents:
             continue  # Roboflow lists the project itself as category 0
         taken = {row.value or 0 for row in classes.values()}
-        value = max(taken) + 1 if int(number) in taken else int(number)
+        value = int(number)
+        if value in taken:
+            value = max(taken) + 1
         classes.setdefault(name.casefold(), ListedClass(name, value))
     return names
 
@@ -140,9 +153,11 @@ def _add_pairs(
     annotations, images = export["annotations"], export["images"]
     names = add_categories(export["categories"], {item.category for item in annotations}, classes)
     by_image = defaultdict(list)
+    boxes = 0
     for item in annotations:
         by_image[item.image].append((names[item.category], item.content))
-    if boxes := sum(not item.has_outline for item in annotations):
+        boxes += not item.has_outline
+    if boxes:
         message = f"{path} has {boxes} boxes with no outline. Their pixels are ignored; outline them."
         layout.findings.warn("boxes among outlines", path, message)
     ids = image_ids(images, by_image)
@@ -151,8 +166,11 @@ def _add_pairs(
     found = photos.find(path, [image["file_name"] for image in images], split)
     for image, image_id, photo in zip(images, ids, found, strict=True):
         if photo:
-            size = (int(image["height"]), int(image["width"])) if image.get("height") else None
-            photos.add(photo, CocoImage(path, photo, size, upright, pack(by_image.pop(image_id, []))), split)
+            size = None
+            if image.get("height"):
+                size = int(image["height"]), int(image["width"])
+            shapes = pack(by_image.pop(image_id, []))
+            photos.add(photo, CocoImage(path, photo, size, upright, shapes), split)
 
 
 def _overflows_stated_sides(annotations: list[_Annotation], images: Mapping[str, Any]) -> bool:
@@ -183,7 +201,9 @@ class CocoImage(ShapeSource):
         stated, shapes = self.size or size, []
         for at, (label, content) in enumerate(unpack(self.packed), start=1):
             number, outline, box = marshal.loads(content)
-            name = f"annotation {at if number is None else number} ({label} on {self.photo.name})"
+            if number is None:
+                number = at
+            name = f"annotation {number} ({label} on {self.photo.name})"
             try:
                 shapes.append((name, _object(label, outline, box, (size, stated))))
             except FAULTS as error:
@@ -221,7 +241,9 @@ def _object(label: str, outline: Any, box: Any, sizes: Iterable[Size]) -> _Objec
     if not outline:  # some pixels in a box are the object, but which?
         x, y, width, height = map(float, box)
         return _Object(IGNORED, [rectangle([x, y, x + width, y + height])], None, np.inf)
-    parts = outline if isinstance(outline[0], list) else [outline]
+    parts = outline
+    if not isinstance(outline[0], list):
+        parts = [outline]
     if all(len(part) == 2 for part in parts):  # one outline, as pairs
         parts = [parts]
     outlines = [points_in(part) for part in parts if part]
@@ -234,4 +256,6 @@ def _compressed(runs: Mapping[str, Any], sizes: Iterable[Size]) -> Mapping[str, 
     if (height, width) not in sizes or (listed and (sum(counts) != height * width or min(counts) < 0)):
         raise ValueError("its run lengths do not cover the image's pixels")
     whole = {"size": [height, width], "counts": counts}
-    return rle.frPyObjects(whole, height, width) if listed else whole
+    if listed:
+        return rle.frPyObjects(whole, height, width)
+    return whole

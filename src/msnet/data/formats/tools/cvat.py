@@ -57,12 +57,14 @@ def find(tree: Tree) -> Layout | None:
     for path in paths:
         with reporting(layout, path):
             images = _parse(path, classes)
-            if set().union(*(image.kinds for image in images)) == {"box"}:
-                refuse_boxes(layout, path)
-                continue
+            kinds = set()
             subsets = defaultdict(list)
             for image in images:
+                kinds |= image.kinds
                 subsets[image.subset].append(image)
+            if kinds == {"box"}:
+                refuse_boxes(layout, path)
+                continue
             for subset, group in subsets.items():
                 split = meaning(subset).split or split_of(tree, path)
                 # A project's export keeps each subset's images in a folder of that name.
@@ -118,7 +120,8 @@ class CvatImage(ShapeSource):
     packed: bytes = field(repr=False)
 
     def shapes(self, size: Size) -> list[tuple[str, Any]]:
-        require_size(self.path, self.size if all(self.size) else size, size)
+        if all(self.size):
+            require_size(self.path, self.size, size)
         shapes = []
         for number, (kind, values) in enumerate(unpack(self.packed), start=1):
             shapes.append((f"shape {number} ({kind}) of {self.name}", {**values, "kind": kind}))

@@ -98,8 +98,12 @@ class ListedPhotos:
         best = [self._best(export, name, split) for name in names]
         sure = [photos[0] for photos in best if len(photos) == 1]
         # Cameras and tools use the same names again, so a namesake elsewhere does not stand in for a lost photo.
-        in_folder = sum(photo.is_relative_to(export.parent) for photo in sure) > len(sure) / 2
-        in_split = split and sum(self._split(photo) == split for photo in sure) > len(sure) / 2
+        inside = same_split = 0
+        for photo in sure:
+            inside += photo.is_relative_to(export.parent)
+            same_split += self._split(photo) == split
+        in_folder = inside > len(sure) / 2
+        in_split = split and same_split > len(sure) / 2
         found: list[Path | None] = []
         for name, namesakes in zip(names, best, strict=True):
             photos = []

@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,15 +36,8 @@ from msnet.data.formats.tools.exports import (
 from msnet.data.labels import Size, require_size
 from msnet.data.text import read_structured
 
-_GEOMETRY = (
-    "rle",
-    "imageDataURL",
-    "file",
-    "points",
-    "radiusX",
-    "height",
-    "x",
-)  # the first found says the kind
+# Of these keys, the first that a region has says its kind.
+_GEOMETRY = ("rle", "imageDataURL", "file", "points", "radiusX", "height", "x")
 
 Region = dict[str, Any]  # a result's value, with the image's size and the name of the "tool" that drew it
 
@@ -59,35 +53,47 @@ class _Annotation(NamedTuple):
 def find(tree: Tree) -> Layout | None:
     masks = brush_files(with_suffix(tree.files, ".png", ".npy"))
     paths = files_that_mention(tree, ".json", '"annotation_id"', '"annotator"')
-    paths += [path for path in files_that_mention(tree, ".json", '"result"', '"data"') if path not in paths]
+    paths += files_that_mention(tree, ".json", '"result"', '"data"')
     if tree.chosen_masks and not paths:
         masks = brush_files(tree.labels(".png", ".npy"))
-        paths = [path for path in with_suffix(tree.files, ".json") if masks]
+        if masks:
+            paths = with_suffix(tree.files, ".json")
     layout = Layout("Label Studio JSON", unlabelled_are="skip")
     exports = {}
-    for path in paths:
+    for path in dict.fromkeys(paths):
         if _is_export(path):
             with reporting(layout, path):
                 exports[path] = _annotations(layout, path)
-    layout.findings.use(*(mask.path for mask in masks))
-    _add_masks(layout, [item for items in exports.values() for item in items], masks)
     mask_files = {mask.path for mask in masks}
-    photos = ListedPhotos(
-        tree, layout, [p for p in tree.photos_for(exports) if p not in mask_files] if exports else []
-    )
+    layout.findings.use(*mask_files)
+    _add_masks(layout, list(chain.from_iterable(exports.values())), masks)
+    candidates = []
+    if exports:
+        candidates = [file for file in tree.photos_for(exports) if file not in mask_files]
+    photos = ListedPhotos(tree, layout, candidates)
     for path, annotations in exports.items():
-        kinds = {_kind(region) for item in annotations for region in item.regions} - {None}
-        if kinds == {"height"}:
-            refuse_boxes(layout, path)
-        elif kinds:
-            chosen, split = _one_for_each_task(layout, path, annotations), split_of(tree, path)
-            for item, photo in zip(
-                chosen, photos.find(path, [item.photo for item in chosen], split), strict=True
-            ):
-                if photo:
-                    photos.add(photo, LabelStudioTask(path, item.task, pack(item.regions)), split)
+        _add_pairs(layout, photos, path, split_of(tree, path), annotations)
     photos.add_unlisted()
-    return layout if layout.pairs or layout.findings.problems else None
+    if not layout.pairs and not layout.findings.problems:
+        return None
+    return layout
+
+
+def _add_pairs(
+    layout: Layout, photos: ListedPhotos, path: Path, split: str | None, annotations: list[_Annotation]
+) -> None:
+    kinds: set[str | None] = set()
+    for item in annotations:
+        kinds.update(map(_kind, item.regions))
+    kinds.discard(None)
+    if kinds == {"height"}:
+        refuse_boxes(layout, path)
+    elif kinds:
+        chosen = _one_for_each_task(layout, path, annotations)
+        found = photos.find(path, [item.photo for item in chosen], split)
+        for item, photo in zip(chosen, found, strict=True):
+            if photo:
+                photos.add(photo, LabelStudioTask(path, item.task, pack(item.regions)), split)
 
 
 def _is_export(path: Path) -> bool:
@@ -99,37 +105,43 @@ def _is_export(path: Path) -> bool:
 def _annotations(layout: Layout, path: Path) -> list[_Annotation]:
     found = []
     for task in read_structured(path):
-        number = plain_id(task["id"])
-        if isinstance(task.get("data"), Mapping):
-            listed = [item for item in task.get("annotations", ()) if not item.get("was_cancelled")]
-            for item in listed:
-                regions = [_region(result) for result in item["result"]]
-                truth = bool(item.get("ground_truth"))
-                found.append(
-                    _Annotation(
-                        number, plain_id(item.get("id")), _photo(task["data"]), _named(regions), truth
-                    )
-                )
-        else:  # JSON-MIN: a row for each annotation, with a column for each tool
-            listed = [task] if task.get("annotation_id") else []
-            if listed:
-                regions = list(_columns(task))
-                found.append(
-                    _Annotation(number, plain_id(task["annotation_id"]), _photo(task), _named(regions), False)
-                )
-        if not listed:
-            layout.findings.leave("nobody has annotated them", f"task {number} in {path}")
+        of_task = _annotations_of(task)
+        if not of_task:
+            layout.findings.leave("nobody has annotated them", f"task {plain_id(task['id'])} in {path}")
+        found += of_task
+    return found
+
+
+def _annotations_of(task: Mapping[str, Any]) -> list[_Annotation]:
+    number = plain_id(task["id"])
+    found = []
+    if isinstance(task.get("data"), Mapping):
+        for item in task.get("annotations", ()):
+            if item.get("was_cancelled"):
+                continue
+            regions = _named(list(map(_region, item["result"])))
+            truth = bool(item.get("ground_truth"))
+            found.append(_Annotation(number, plain_id(item.get("id")), _photo(task["data"]), regions, truth))
+    elif task.get("annotation_id"):  # JSON-MIN: a row for each annotation, with a column for each tool
+        regions = _named(list(_columns(task)))
+        found.append(_Annotation(number, plain_id(task["annotation_id"]), _photo(task), regions, False))
     return found
 
 
 def _region(result: Mapping[str, Any]) -> Region:
-    size = {side: result.get(side) for side in ("original_width", "original_height")}
-    return {**result.get("value", {}), **size, "tool": result.get("from_name", "")}
+    return {
+        **result.get("value", {}),
+        "original_width": result.get("original_width"),
+        "original_height": result.get("original_height"),
+        "tool": result.get("from_name", ""),
+    }
 
 
 def _columns(row: Mapping[str, Any]) -> Iterator[Region]:
     for tool, cell in row.items():
-        for value in cell if isinstance(cell, list) else ():
+        if not isinstance(cell, list):
+            continue
+        for value in cell:
             if isinstance(value, Mapping) and "original_width" in value:
                 yield {**value, "tool": tool}
 
@@ -137,15 +149,20 @@ def _columns(row: Mapping[str, Any]) -> Iterator[Region]:
 def _photo(data: Mapping[str, Any]) -> str:
     if isinstance(data.get("image"), str):
         return data["image"]
-    texts = [value for value in data.values() if isinstance(value, str)]
-    names = [text for text in texts if any(suffix in text.lower() for suffix in PICTURE_SUFFIXES)]
+    names = []
+    for value in data.values():
+        if isinstance(value, str) and any(suffix in value.lower() for suffix in PICTURE_SUFFIXES):
+            names.append(value)
     if len(names) != 1:
         raise ValueError("a task does not name one image; call its field 'image'")
     return names[0]
 
 
 def _kind(region: Region) -> str | None:
-    return next((key for key in _GEOMETRY if key in region), None)
+    for key in _GEOMETRY:
+        if key in region:
+            return key
+    return None
 
 
 def _named(regions: list[Region]) -> list[Region]:
@@ -153,25 +170,31 @@ def _named(regions: list[Region]) -> list[Region]:
     shapes: dict[str, Region] = {}
     for number, region in enumerate(regions):
         labels = [value for key, value in region.items() if key.endswith("labels") and value]
-        shape = {key: value for key, value in sorted(region.items()) if not key.endswith("labels")}
-        place = (
-            repr([region.get(key) for key in (*_GEOMETRY, "y", "width")]) if _kind(region) else str(number)
-        )
-        if labels or place not in shapes:
-            shapes[place] = {**shape, "label": "+".join(labels[0]) if labels else region["tool"]}
+        shape = {key: region[key] for key in sorted(region) if not key.endswith("labels")}
+        place = str(number)
+        if _kind(region):
+            place = repr([region.get(key) for key in (*_GEOMETRY, "y", "width")])
+        if labels:
+            shapes[place] = {**shape, "label": "+".join(labels[0])}
+        elif place not in shapes:
+            shapes[place] = {**shape, "label": region["tool"]}
     return list(shapes.values())
 
 
 def _add_masks(layout: Layout, annotations: list[_Annotation], masks: list[BrushFile]) -> None:
     """Add each mask file to its annotation, unless the JSON holds the same strokes."""
     owners = defaultdict(list)
+    tools = set()
     for item in annotations:
         owners[item.task, item.id].append(item)
-    tools = sorted({region["tool"] for item in annotations for region in item.regions}, key=len, reverse=True)
-    strays = [mask.path for mask in masks if (mask.task, mask.annotation) not in owners]
+        for region in item.regions:
+            tools.add(region["tool"])
+    longest_first = sorted(tools, key=len, reverse=True)
+    strays = []
     for mask in masks:
-        tool = next((tool for tool in tools if mask.tool_and_label.startswith(f"{tool}-")), None)
-        label = mask.tool_and_label[len(tool or mask.tool_and_label.partition("-")[0]) + 1 :]
+        label = _label_of(mask, longest_first)
+        if (mask.task, mask.annotation) not in owners:
+            strays.append(mask.path)
         for item in owners.get((mask.task, mask.annotation), ()):
             if not any("rle" in region for region in item.regions):
                 item.regions.append({"file": str(mask.path), "label": label, "tool": ""})
@@ -181,6 +204,14 @@ def _add_masks(layout: Layout, annotations: list[_Annotation], masks: list[Brush
             "export says which photos those are. Export the project as JSON or JSON-MIN too, into the data folder."
         )
         layout.findings.fail("label without image", strays[0], message)
+
+
+def _label_of(mask: BrushFile, tools: list[str]) -> str:
+    """What follows the tool's name. An unknown tool is taken to have no hyphen in it."""
+    for tool in tools:
+        if mask.tool_and_label.startswith(f"{tool}-"):
+            return mask.tool_and_label.removeprefix(f"{tool}-")
+    return mask.tool_and_label.partition("-")[2]
 
 
 def _one_for_each_task(layout: Layout, path: Path, annotations: list[_Annotation]) -> list[_Annotation]:

@@ -36,7 +36,9 @@ def find(tree: Tree) -> Layout | None:
             continue  # the only photo of that name; renaming both files leaves imagePath behind
         if not mentions(file, '"shapes"'):
             del matches[file]
-        elif named := _image_named_in(file, namesakes):
+            continue
+        named = _image_named_in(file, namesakes)
+        if named:
             matches[file] = [named]
     layout = pair_up(tree, "LabelMe JSON", matches, LabelMeFile)
     add_unlabelled(tree, layout, images)
@@ -53,9 +55,8 @@ def _image_named_in(file: Path, namesakes: Mapping[str, list[Path]]) -> Path | N
     target = Path(os.path.normpath(file.parent / named.as_posix()))
     if target in photos:
         return target
-    ends = [
-        photo for photo in photos if PureWindowsPath(*photo.parts[-2:]) == PureWindowsPath(*named.parts[-2:])
-    ]
+    ending = PureWindowsPath(*named.parts[-2:])
+    ends = [photo for photo in photos if PureWindowsPath(*photo.parts[-2:]) == ending]
     if len(ends) == 1:
         return ends[0]
     beside = file.parent / named.name

@@ -13,7 +13,7 @@ from msnet.data.classes.class_files import ClassList, ListedClass
 from msnet.data.discovery.tree import Layout, Tree, with_suffix
 from msnet.data.formats.tools.coco import add_categories, image_ids
 from msnet.data.formats.tools.exports import ListedPhotos, files_that_mention, plain_id, reporting, split_of
-from msnet.data.labels import Raw, Size, require_size, runs
+from msnet.data.labels import Raw, Size, require_size, runs, under
 from msnet.data.text import read_structured
 from msnet.errors import DataError
 from msnet.images import ImageFile, Window
@@ -34,7 +34,10 @@ def find(tree: Tree) -> Layout | None:
     for path in paths:
         with reporting(layout, path):
             sources[path] = _sources(tree, path, read_structured(path), pictures, classes)
-    masks = {source.path for listed in sources.values() for _, source in listed}
+    masks = set()
+    for listed in sources.values():
+        for _, source in listed:
+            masks.add(source.path)
     layout.findings.use(*masks)
     photos = ListedPhotos(tree, layout, [file for file in tree.photos_for(paths) if file not in masks])
     for path, listed in sources.items():
@@ -53,7 +56,10 @@ def _sources(
 ) -> list[tuple[str, "PanopticMask"]]:
     """Each annotated image's name, and its labels."""
     annotations = export["annotations"]
-    used = {plain_id(segment["category_id"]) for item in annotations for segment in item["segments_info"]}
+    used = set()
+    for item in annotations:
+        for segment in item["segments_info"]:
+            used.add(plain_id(segment["category_id"]))
     names = add_categories(export["categories"], used, classes)
     ids = image_ids(export["images"], [plain_id(item["image_id"]) for item in annotations])
     images = dict(zip(ids, export["images"], strict=True))
@@ -64,9 +70,8 @@ def _sources(
             name = names[plain_id(segment["category_id"])]
             values.append((int(segment["id"]), classes[name.casefold()].value or 0))
         mask = _mask_file(tree, path, item["file_name"], pictures)
-        sources.append(
-            (str(images[plain_id(item["image_id"])]["file_name"]), PanopticMask(mask, tuple(values)))
-        )
+        image = images[plain_id(item["image_id"])]
+        sources.append((str(image["file_name"]), PanopticMask(mask, tuple(values))))
     return sources
 
 
@@ -105,7 +110,8 @@ class PanopticMask:
         starts, lengths = runs(ids.ravel())
         present, inverse = np.unique(ids.ravel()[starts], return_inverse=True)
         values = {0: _VOID} | dict(self.segments)
-        if unknown := set(present.tolist()) - set(values):
+        unknown = set(present.tolist()) - set(values)
+        if unknown:
             raise DataError(
                 f"{self.path} holds the segment {min(unknown)}, which its JSON file does not list. "
                 "Export both again, and do not resize or edit the PNG."
@@ -113,4 +119,4 @@ class PanopticMask:
         table = np.array([values[segment] for segment in present.tolist()], np.int32)
         labels = np.repeat(table[inverse], lengths).reshape(size)
         for window in windows:
-            yield Raw(labels[window.slices] if window else labels, "value")
+            yield Raw(under(window, labels), "value")

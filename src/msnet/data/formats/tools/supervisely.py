@@ -36,19 +36,22 @@ def find(tree: Tree) -> Layout | None:
     for photo in photos:
         for name in (photo.name, photo.stem):  # older projects leave the photo's suffix out
             by_name.setdefault((photo.parent.parent, name.casefold()), []).append(photo)
-    matches = {file: by_name.get((file.parent.parent, file.stem.casefold()), []) for file in files}
+    matches = {}
+    for file in files:
+        matches[file] = by_name.get((file.parent.parent, file.stem.casefold()), [])
     kinds: dict[str, str] = {}
     layout = pair_up(tree, "Supervisely JSON", matches, lambda file: SuperviselyFile(file, kinds))
-    homes = {home for folder in by_folder(files) for home in folder.parents}
+    homes: set[Path] = set()
+    for folder in by_folder(files):
+        homes.update(folder.parents)
     _read_classes(layout, [meta for meta in tree.named("meta.json") if meta.parent in homes], kinds)
     if set(kinds.values()) == {"rectangle"}:
         layout.pairs.clear()
         refuse_boxes(layout, files[0])
         return layout
-    rendered = [
-        file for file in tree.files if file.parent.name.startswith("masks_") and file.parents[1] in homes
-    ]
-    layout.findings.use(*rendered)  # Supervisely's own drawings of the same objects
+    for file in tree.files:
+        if file.parent.name.startswith("masks_") and file.parents[1] in homes:
+            layout.findings.use(file)  # Supervisely's own drawings of the same objects
     add_unlabelled(tree, layout, photos)
     add_without_shapes(tree, layout, {pair.image for pair in layout.pairs if pair.labels.path in empty})
     return layout
@@ -106,6 +109,8 @@ def _bitmap(canvas: Canvas, text: str) -> NDArray[np.bool_]:
     if not content.startswith(b"\x89PNG"):
         content = zlib.decompressobj().decompress(content, MAX_PIXELS)
     image = canvas.decode_png(content)
-    by_alpha = image.mode != "L" and image.has_transparency_data
-    levels = np.array(image.convert("RGBA").getchannel("A") if by_alpha else image.convert("L"))
+    if image.mode != "L" and image.has_transparency_data:
+        levels = np.array(image.convert("RGBA").getchannel("A"))
+    else:
+        levels = np.array(image.convert("L"))
     return levels > levels.max() // 2

@@ -51,8 +51,12 @@ def find(tree: Tree) -> Layout | None:
     exports: dict[Path, Images] = {}
     for path in paths:
         with reporting(layout, path):
-            exports[path] = _from_csv(path) if path.suffix.lower() == ".csv" else _from_json(path)
-    regions = [region for images in exports.values() for _, listed in images for region in listed]
+            read = _from_csv if path.suffix.lower() == ".csv" else _from_json
+            exports[path] = read(path)
+    regions = []
+    for images in exports.values():
+        for _, listed in images:
+            regions += listed
     if not regions and not layout.findings.problems:
         layout.findings.fail(
             "no labels", paths[0], f"{paths[0]} holds no region. Draw some, and export it again."
@@ -97,7 +101,9 @@ def _from_json(path: Path) -> Images:
 
 def _items(collection: Any) -> Iterable[Any]:
     """1.x numbers its regions in an object, and 2.x lists them."""
-    return collection.values() if isinstance(collection, Mapping) else collection
+    if isinstance(collection, Mapping):
+        return collection.values()
+    return collection
 
 
 def _from_csv(path: Path) -> Images:
@@ -117,13 +123,13 @@ def _from_csv(path: Path) -> Images:
     for number, row in enumerate(rows, start=1):
         if row == header or not "".join(row).strip(" \t\xa0\x1a"):
             continue
-        cells = {name.strip("# ").casefold(): cell.strip() for name, cell in zip(header, row, strict=False)}
+        cells = {}
+        for name, cell in zip(header, row, strict=False):
+            cells[name.strip("# ").casefold()] = cell.strip()
         try:
             regions = images[cells["filename"]]
-            shape, attributes = (
-                json.loads(cells["region_shape_attributes"]),
-                json.loads(cells["region_attributes"]),
-            )
+            shape = json.loads(cells["region_shape_attributes"])
+            attributes = json.loads(cells["region_attributes"])
         except (KeyError, ValueError):
             raise ValueError(
                 f"row {number} below the header lacks a name, a shape or its attributes"
@@ -138,10 +144,17 @@ def _filled(attributes: Mapping[str, Any], definitions: Mapping[str, Any]) -> di
     filled = {}
     for name, value in attributes.items():
         options = definitions.get(name, {}).get("options", {})
-        chosen = sorted(key for key in value if value[key]) if isinstance(value, Mapping) else [value]
+        chosen = [value]
+        if isinstance(value, Mapping):
+            chosen = sorted(key for key in value if value[key])
         texts = []
-        for text in (str(item) for item in chosen if item is not None):
-            texts.append(str(options[text]) if text.isdecimal() and options.get(text) else text)
+        for item in chosen:
+            if item is None:
+                continue
+            text = str(item)
+            if text.isdecimal() and options.get(text):
+                text = str(options[text])
+            texts.append(text)
         text = clean_name("+".join(texts))
         if text and text != "not_defined":  # VIA's own default
             filled[name] = text
@@ -181,7 +194,9 @@ def _labelled(
 ) -> list[tuple[str, dict[str, Any]]]:
     shapes = []
     for number, (shape, attributes) in enumerate(regions, start=1):
-        label = attributes.get(attribute, IGNORED) if attribute else _ONE_CLASS
+        label = _ONE_CLASS
+        if attribute:
+            label = attributes.get(attribute, IGNORED)
         if attribute and attribute not in attributes:
             message = f"Region {number} of {image} in {path} has no {attribute}. Its pixels are ignored; give it one."
             layout.findings.warn("shape without a class", path, message)

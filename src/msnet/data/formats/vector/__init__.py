@@ -34,24 +34,30 @@ def find(tree: Tree) -> Layout | None:
         return None
     layout = Layout("vector labels")
     stems = {file.with_suffix("") for file in files}
-    companions = [file for file in tree.files if file.suffix.lower() in _COMPANIONS]
-    layout.findings.use(*files, *(file for file in companions if file.with_suffix("") in stems))
+    layout.findings.use(*files)
+    for file in tree.files:
+        if file.suffix.lower() in _COMPANIONS and file.with_suffix("") in stems:
+            layout.findings.use(file)
     try:
         _read(tree, layout, files)
     except MSNetError as error:  # it must not hide masks that lie in the same folder
         layout.findings.fail("vector labels", files[0], str(error))
-    return layout if layout.findings.problems or layout.pairs else None
+    if not layout.pairs and not layout.findings.problems:
+        return None
+    return layout
 
 
 def _read(tree: Tree, layout: Layout, files: list[Path]) -> None:
     findings = layout.findings
-    layers = [layer for file in files for layer in read_layers(file)]
+    layers = []
+    for file in files:
+        layers += read_layers(file)
     labelling = [layer for layer in layers if not _is_area(layer)]
     if not labelling:
         return
     images = tree.photos_for(files)
     scenes = scenes_of(tree, images, layers, findings)
-    scenes = [scene for scene in scenes if not all(_is_area(part.layer) for part in scene.parts)]
+    scenes = list(filter(_labelling_layers, scenes))
     if not scenes:
         findings.problems = [replace(problem, fatal=True) for problem in findings.problems]
         return
@@ -62,7 +68,7 @@ def _read(tree: Tree, layout: Layout, files: list[Path]) -> None:
         layout.usual_classes = numbered_classes(labelling, column)
     else:
         findings.decide("Each layer of shapes is one class (or --class-attribute).")
-    own = {part.layer for scene in scenes for part in scene.parts if part.is_own}
+    own = _own_layers(scenes)
     keys, ignored = _keys(layers, own, column, layout)
     coverages = []
     for scene in scenes:
@@ -72,13 +78,27 @@ def _read(tree: Tree, layout: Layout, files: list[Path]) -> None:
         coverages.append(coverage)
     add_unlabelled(tree, layout, images)
     if not tree.options.undrawn:
-        classes = {key for of_layer in keys.values() for key in of_layer} - {ignored, _REGION}
+        classes = set().union(*keys.values()) - {ignored, _REGION}
         _judge_undrawn(layout, scenes, coverages, len(classes))
 
 
 def _is_area(layer: VectorLayer) -> bool:
     """Whether a layer's name says that it outlines where the labels are, and is no class."""
     return bool(_AREA.fullmatch(fold(layer.name)))
+
+
+def _labelling_layers(scene: Scene) -> list[VectorLayer]:
+    return [part.layer for part in scene.parts if not _is_area(part.layer)]
+
+
+def _own_layers(scenes: list[Scene]) -> set[VectorLayer]:
+    """Those that are named after an image."""
+    layers = set()
+    for scene in scenes:
+        for part in scene.parts:
+            if part.is_own:
+                layers.add(part.layer)
+    return layers
 
 
 def _keys(
@@ -101,8 +121,8 @@ def _keys(
             )
             layout.findings.warn("shape without a class", layer.path, message)
         keys[layer] = values
-    marks = (None, _REGION, "Ignore*")
-    are_numbers = all(isinstance(key, int) or key in marks for values in keys.values() for key in values)
+    distinct = set().union(*keys.values()) - {None, _REGION, "Ignore*"}
+    are_numbers = all(isinstance(key, int) for key in distinct)
     ignored: Key = -1 if are_numbers else IGNORED
     for values in keys.values():
         for at, key in enumerate(values):
@@ -124,24 +144,22 @@ def _labels(scene: Scene, keys: dict[VectorLayer, list[Key]], ignored: Key) -> t
                 regions.append(shape)
             else:
                 drawn.append((key, shape))
-    labelling = [part.layer for part in scene.parts if not _is_area(part.layer)]
+    labelling = _labelling_layers(scene)
     if len(labelling) > 1 or labelling[0].is_qupath:  # these have no order, so the small go on top
         drawn.sort(key=lambda pair: -pair[1].area)
-    coverage = coverage_of([shape for _, shape in drawn], len({key for key, _ in drawn}), scene.info)
+    drawn_keys = [key for key, _ in drawn]
+    shapes = [shape for _, shape in drawn]
+    coverage = coverage_of(shapes, len(set(drawn_keys)), scene.info)
     if regions:
         whole = shapely.box(0, 0, scene.info.width, scene.info.height)
         outside = whole.difference(shapely.union_all(shapely.make_valid(regions)))
         inside = max(1 - outside.area / whole.area, 1e-9)
-        coverage = Coverage(
-            max(1, round(coverage.pixels * inside)), min(1, coverage.drawn / inside), 1, False
-        )
-        if labelling[0].is_qupath:  # its annotations hold wherever they are
-            drawn.insert(0, (ignored, outside))
-        else:
-            drawn.append((ignored, outside))
-    return VectorLabels.of(
-        labelling[0].path, [key for key, _ in drawn], [shape for _, shape in drawn]
-    ), coverage
+        pixels = max(1, round(coverage.pixels * inside))
+        coverage = Coverage(pixels, min(1, coverage.drawn / inside), 1, False)
+        at = 0 if labelling[0].is_qupath else len(shapes)  # QuPath's annotations hold wherever they are
+        drawn_keys.insert(at, ignored)
+        shapes.insert(at, outside)
+    return VectorLabels.of(labelling[0].path, drawn_keys, shapes), coverage
 
 
 def _require_one_version(scene: Scene, keys: dict[VectorLayer, list[Key]]) -> None:
@@ -169,9 +187,10 @@ def _judge_undrawn(layout: Layout, scenes: list[Scene], coverages: list[Coverage
         layout.undrawn_are = "ignore"
         return
     # Someone who saves a file for each image has looked at each, and some will have their objects in one part.
-    file_for_each = any(part.is_own for scene in scenes for part in scene.parts)
-    if share_of(coverages, "is_patch") >= (3 / 4 if file_for_each else 1 / 3):
-        at = next(at for at, coverage in enumerate(coverages) if coverage.is_patch)
+    file_for_each = bool(_own_layers(scenes))
+    most_patches = 3 / 4 if file_for_each else 1 / 3
+    if share_of(coverages, "is_patch") >= most_patches:
+        at = [coverage.is_patch for coverage in coverages].index(True)
         doubt = f"The shapes on {scenes[at].image} lie in only {coverages[at].reached:.0%} of it"
     elif classes > 2 and drawn < 0.1 and not file_for_each:
         doubt = f"The shapes of {classes} classes cover only {drawn:.1%} of the images, as samples would"

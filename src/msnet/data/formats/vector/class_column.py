@@ -19,7 +19,7 @@ _NO_CLASS = re.compile(r"fid|.*objectid|gid|uuid|osmid|.*(area|length|leng|perim
 
 def class_column(layers: Sequence[VectorLayer], asked: str | None) -> str | None:
     """None where each layer is one class. Raises DataError where the user must say."""
-    rows = [row for layer in layers for row in layer.attributes]
+    rows = _rows_of(layers)
     values: dict[str, list[str | int]] = defaultdict(list)
     for row in rows:
         for name, value in row.items():
@@ -32,7 +32,9 @@ def class_column(layers: Sequence[VectorLayer], asked: str | None) -> str | None
             return None
         raise _ask(layers, f"have no attribute {asked}. They have", values)
     if any(layer.is_qupath for layer in layers):
-        return QUPATH_CLASS if QUPATH_CLASS in values else None
+        if QUPATH_CLASS in values:
+            return QUPATH_CLASS
+        return None
 
     candidates = [name for name in values if _CLASS.fullmatch(_plain(name))]
     is_named_so = bool(candidates)
@@ -53,24 +55,42 @@ def class_column(layers: Sequence[VectorLayer], asked: str | None) -> str | None
 
 def numbered_classes(layers: Sequence[VectorLayer], column: str) -> ClassList | None:
     """The classes with their label values, where another attribute gives each name a number."""
-    rows = [row for layer in layers for row in layer.attributes if column in row]
-    for other in rows[0] if rows else ():
-        if not _CLASS_VALUE.fullmatch(_plain(other)) or not _say_the_same(rows, column, other):
-            continue
-        entries = []
-        for name, value in {row[column]: row.get(other) for row in rows}.items():
-            if not isinstance(name, str) or not isinstance(value, int) or value < 0:
-                break
-            entries.append(ListedClass(name, value))
-        else:
-            return ClassList(f"the attributes {column} and {other}", tuple(entries))
+    rows = [row for row in _rows_of(layers) if column in row]
+    if not rows:
+        return None
+    for other in rows[0]:
+        if _CLASS_VALUE.fullmatch(_plain(other)) and _say_the_same(rows, column, other):
+            entries = _numbered_by(rows, column, other)
+            if entries:
+                return ClassList(f"the attributes {column} and {other}", entries)
     return None
+
+
+def _numbered_by(rows: Sequence[Attributes], names: str, numbers: str) -> tuple[ListedClass, ...]:
+    """Nothing, unless every row has a text under `names` and a label value under `numbers`."""
+    entries = {}
+    for row in rows:
+        name, value = row[names], row.get(numbers)
+        if not isinstance(name, str) or not isinstance(value, int) or value < 0:
+            return ()
+        if name not in entries:
+            entries[name] = ListedClass(name, value)
+    return tuple(entries.values())
+
+
+def _rows_of(layers: Sequence[VectorLayer]) -> list[Attributes]:
+    rows = []
+    for layer in layers:
+        rows += layer.attributes
+    return rows
 
 
 def _could_be_classes(name: str, values: Sequence[str | int], layers: Sequence[VectorLayer]) -> bool:
     """Classes repeat, unless there are only a few shapes. QGIS offers `id` in every new layer, and some use it."""
     if _plain(name) == "id":  # a shape's own number repeats too, but only in other layers
-        distinct = sum(len({row.get(name) for row in layer.attributes}) for layer in layers)
+        distinct = 0
+        for layer in layers:
+            distinct += len({row.get(name) for row in layer.attributes})
         return distinct <= len(values) / 2 and len(set(values)) > 1
     if _NO_CLASS.fullmatch(_plain(name)):
         return False
@@ -78,12 +98,16 @@ def _could_be_classes(name: str, values: Sequence[str | int], layers: Sequence[V
 
 
 def _say_the_same(rows: Sequence[Attributes], first: str, second: str) -> bool:
-    pairs = {(row.get(first), row.get(second)) for row in rows}
-    return len(pairs) == len({one for one, _ in pairs}) == len({two for _, two in pairs})
+    firsts = [row.get(first) for row in rows]
+    seconds = [row.get(second) for row in rows]
+    pairs = set(zip(firsts, seconds, strict=True))
+    return len(pairs) == len(set(firsts)) == len(set(seconds))
 
 
 def _ask(layers: Sequence[VectorLayer], fact: str, values: dict[str, list[str | int]]) -> DataError:
-    choices = [f"{name} ({listing(dict.fromkeys(found), 3)})" for name, found in values.items()]
+    choices = []
+    for name, found in values.items():
+        choices.append(f"{name} ({listing(dict.fromkeys(found), 3)})")
     return DataError(
         f"The shapes in {layers[0]} {fact}: {'; '.join(choices) or 'no attributes'}. Give --class-attribute NAME, "
         "or --class-attribute none if each layer is one class."

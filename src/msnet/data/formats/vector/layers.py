@@ -32,7 +32,9 @@ class VectorLayer:
     is_qupath: bool = False
 
     def __str__(self) -> str:
-        return str(self.path) if self.name == self.path.stem else f"the layer {self.name} of {self.path}"
+        if self.name == self.path.stem:
+            return str(self.path)
+        return f"the layer {self.name} of {self.path}"
 
 
 def read_layers(path: Path) -> list[VectorLayer]:
@@ -99,14 +101,16 @@ def _read_with_gdal(path: Path) -> list[VectorLayer]:
             if kind is None:  # a plain table, such as QGIS's styles
                 continue
             meta, _, shapes, columns = pyogrio.raw.read(path, layer=name, force_2d=True)
-            rows = (
-                zip(*(column.tolist() for column in columns), strict=True) if columns else [()] * len(shapes)
-            )
-            attributes = [_filled(dict(zip(meta["fields"], row, strict=True))) for row in rows]
-            crs = None if "undefined" in str(meta["crs"]).casefold() else meta["crs"]
-            layers.append(
-                VectorLayer(path, name, shapely.from_wkb(shapes, on_invalid="fix"), attributes, crs)
-            )
+            attributes: list[Attributes] = [{} for _ in shapes]
+            for field, column in zip(meta["fields"], columns, strict=True):
+                for row, value in zip(attributes, column.tolist(), strict=True):
+                    row[field] = value
+            attributes = list(map(_filled, attributes))
+            crs = meta["crs"]
+            if "undefined" in str(crs).casefold():
+                crs = None
+            shapes = shapely.from_wkb(shapes, on_invalid="fix")
+            layers.append(VectorLayer(path, name, shapes, attributes, crs))
     return layers
 
 

@@ -72,7 +72,9 @@ def _place(layer: VectorLayer, own: list[Scene], others: list[Scene], findings: 
             scene.parts.append(Placed(layer, numbers, shapes, is_own=True))
         missing[numbers] = False
     # A file that is named after one image is for that one alone, unless it reaches beyond it.
-    for scene in others if missing.any() else ():
+    if not missing.any():
+        return
+    for scene in others:
         if placer.is_on_map(scene.info) or (not own and len(others) == 1):
             numbers, shapes = placer.on(scene.info)
             if len(numbers):
