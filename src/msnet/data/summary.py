@@ -132,8 +132,11 @@ def _tile(sample: Sample, classes: ClassTable) -> Image.Image:
     picture, labels = read_pixels(sample, window), read_labels(sample, classes, window)
     if picture.valid is not None:
         labels[~picture.valid] = IGNORE
-    ends = () if sample.dtype == "uint8" or not sample.counts else (sample.low, sample.high)
-    tile = Image.fromarray(render.overlay(render.to_rgb(picture.pixels, *ends), labels, classes.colours))
+    if sample.dtype == "uint8" or not sample.counts:
+        photo = render.to_rgb(picture.pixels)
+    else:
+        photo = render.to_rgb(picture.pixels, sample.low, sample.high)
+    tile = Image.fromarray(render.overlay(photo, labels, classes.colours))
     scale = _TILE_SIDE / max(height, width)
     return tile.resize(
         (max(1, round(width * scale)), max(1, round(height * scale))), Image.Resampling.BILINEAR

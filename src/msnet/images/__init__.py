@@ -1,8 +1,9 @@
 """Reading and writing image files. No torch here, and no opinion on what a mask's values mean."""
 
 from msnet.images.channels import channel_files, possible_channels
+from msnet.images.encoders import Put, mask_dtype, write_mask, writing
 from msnet.images.georeference import sidecars
-from msnet.images.reading import ImageFile, ImageLike, as_picture, image_info, read_image, read_mask
+from msnet.images.image_file import ImageFile, ImageLike, as_picture, image_info, read_image, read_mask
 from msnet.images.types import (
     IMAGE_SUFFIXES,
     MAX_PIXELS,
@@ -14,7 +15,6 @@ from msnet.images.types import (
     Window,
     windows,
 )
-from msnet.images.writing import Put, mask_dtype, write_mask, writing
 
 __all__ = [
     "IMAGE_SUFFIXES",

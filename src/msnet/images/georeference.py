@@ -30,7 +30,9 @@ def place_beside(image: Path) -> tuple[str | None, Transform | None]:
     wkt = _wkt_in(aux)
     if transform and not wkt:
         wkt = _first_file(f"{stem}.prj")[1]
-    return crs_name(wkt) if wkt else None, transform
+    if not wkt:
+        return None, transform
+    return crs_name(wkt), transform
 
 
 def sidecars(output: Path, like: Path, info: ImageInfo) -> dict[Path, str]:

@@ -178,7 +178,10 @@ def _names(tree: Tree, labels_of: Matches, own_only: bool) -> dict[Path, str]:
                 return {label: ""}
     start = os.path.commonprefix(list(parts.values()))  # noqa: RUF071 (of lists)
     shared = start.index("class") if "class" in start else len(start)
-    return {label: " ".join(own[shared:] or own) for label, own in parts.items()}
+    names = {}
+    for label, own in parts.items():
+        names[label] = " ".join(own[shared:] or own)
+    return names
 
 
 def _extra_words(tree: Tree, label: Path, image: Path, own_only: bool) -> list[str]:

@@ -62,7 +62,10 @@ def _classes(about: Mapping[str, Any]) -> tuple[ListedClass, ...]:
             names.setdefault(int(value), clean_name(name))
     rows = []
     for value, name in sorted(names.items()):
-        rows.append(ListedClass(name, value, ignore=True if name == "ignore" else None))
+        if name == "ignore":
+            rows.append(ListedClass(name, value, ignore=True))
+        else:
+            rows.append(ListedClass(name, value))
     return tuple(rows)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise, product
+from itertools import pairwise
 
 from msnet.classes import ClassTable
 from msnet.data.sample import Sample, blocks_of
@@ -45,7 +45,9 @@ def less_the_gap(
         trained = _windows(train, whole)
         inner = [_drawn_back(window, trained) for window in _windows(held, whole)]
         if inner:
-            val += [block for block in blocks_of(whole, classes, inner) if block.counts]
+            for block in blocks_of(whole, classes, inner):
+                if block.counts:
+                    val.append(block)
     return tuple(val)
 
 
@@ -69,5 +71,8 @@ def _drawn_back(window: Window, trained: Sequence[Window]) -> Window:
 def _divided(window: Window, rows: int, columns: int) -> list[Window]:
     tops = [window.top + window.height * at // rows for at in range(rows + 1)]
     lefts = [window.left + window.width * at // columns for at in range(columns + 1)]
-    cells = product(pairwise(tops), pairwise(lefts))
-    return [Window(top, left, bottom - top, right - left) for (top, bottom), (left, right) in cells]
+    cells = []
+    for top, bottom in pairwise(tops):
+        for left, right in pairwise(lefts):
+            cells.append(Window(top, left, bottom - top, right - left))
+    return cells

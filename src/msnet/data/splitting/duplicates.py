@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.data.reading.scan import THUMBNAIL_SIDE
-from msnet.data.splitting.neighbours import components
+from msnet.data.splitting.graphs import components, in_batches
 
 # Correlations of two thumbnails: a copy saved again or resized, and one with its brightness changed too.
 SAME, ALIKE = 0.998, 0.99
@@ -59,7 +59,7 @@ def look_alikes(pictures: Sequence[Seen], least: float) -> Iterator[tuple[int, i
 
     side = THUMBNAIL_SIDE
     small = np.frombuffer(b"".join(p.thumbnail for p in pictures), np.uint8).reshape(-1, side, side)
-    features = np.concatenate([_features(small[at : at + 1024]) for at in range(0, len(small), 1024)])
+    features = np.concatenate(list(map(_features, in_batches(small, 1024))))
     # Averaging brings two thumbnails no farther apart, so this radius misses no pair.
     _, neighbours = KDTree(features).query(features, k=5, distance_upper_bound=(2 * (1 - least)) ** 0.5)
     for first, seconds in enumerate(neighbours):

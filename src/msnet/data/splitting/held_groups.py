@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msnet.data.sample import Sample
-from msnet.data.splitting.neighbours import components, graph_of
+from msnet.data.splitting.graphs import components, graph_of
 from msnet.data.splitting.shared_ground import Pairs
 
 Group = NDArray[np.intp]

@@ -10,8 +10,8 @@ from msnet.classes import ClassTable
 from msnet.data.sample import Sample
 from msnet.data.splitting.blocks import grid, labelled_blocks, less_the_gap
 from msnet.data.splitting.duplicates import sharing
+from msnet.data.splitting.graphs import components
 from msnet.data.splitting.held_groups import Chooser
-from msnet.data.splitting.neighbours import components
 from msnet.data.splitting.related import Relations, find_relations
 from msnet.data.splitting.shared_ground import NO_PAIRS
 from msnet.progress import note

@@ -11,7 +11,7 @@ from numpy import fft
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from msnet.data.splitting.neighbours import components, nearest, unit_rows
+from msnet.data.splitting.graphs import components, in_batches, nearest, unit_rows
 from msnet.data.splitting.shared_ground import NO_PAIRS, Pairs
 
 SIDE = 64
@@ -27,9 +27,9 @@ _CROWD = 12  # more pictures than this with one layout may be a fixed camera's
 
 def same_content(small: NDArray[np.uint8]) -> Pairs:
     """Pairs among (N, SIDE, SIDE) pictures that agree where they overlap, at some shift."""
-    detail = np.concatenate([_detail(small[at : at + 256]) for at in range(0, len(small), 256)])
+    detail = np.concatenate(list(map(_detail, in_batches(small))))
     candidates = [_by_layout(detail), _by_points(detail), *_by_strips(detail)]
-    grain = np.concatenate([_grain(detail[at : at + 256]) for at in range(0, len(small), 256)])
+    grain = np.concatenate(list(map(_grain, in_batches(detail))))
     matches = _confirmed(detail, grain, np.concatenate(candidates))
     for _ in range(3):
         matches = np.concatenate([matches, _implied(matches, len(small))])
@@ -76,7 +76,8 @@ def _detail(small: NDArray[np.uint8]) -> NDArray[np.int8]:
 def _grain(detail: NDArray[np.int8]) -> Floats:
     """1 for a photograph's texture; less for stripes and smooth blobs, which agree by chance more easily."""
     values = detail.astype(np.float32)
-    down, across = (np.square(np.diff(values, axis=axis)).mean(axis=(1, 2)) for axis in (1, 2))
+    down = np.square(np.diff(values, axis=1)).mean(axis=(1, 2))
+    across = np.square(np.diff(values, axis=2)).mean(axis=(1, 2))
     roughness = np.sqrt(down * across) / (np.square(values).mean(axis=(1, 2)) + 1)
     return np.square(roughness / 0.7).clip(1e-3, 1)
 
@@ -92,7 +93,7 @@ def _blur(pictures: Floats, sigma: float) -> Floats:
 def _coarse(pictures: NDArray[np.integer], side: int = 16) -> Floats:
     """(N, side * side) rows of length 1."""
     pool = np.eye(side, dtype=np.float32).repeat(SIDE // side, axis=1)
-    rows = [pool @ pictures[at : at + 256] @ pool.T for at in range(0, len(pictures), 256)]
+    rows = [pool @ batch @ pool.T for batch in in_batches(pictures)]
     return unit_rows(np.concatenate(rows))
 
 
@@ -124,12 +125,11 @@ def _by_strips(detail: NDArray[np.int8]) -> Iterator[Matches]:
     starts = np.array([1, *range(SIDE // 4, SIDE - _STRIP)])
     picture = np.arange(count).repeat(len(starts))
     corners = np.column_stack([np.tile(starts, count), np.zeros_like(picture)])
-    for turned in (False, True):
-        rows = detail.swapaxes(1, 2) if turned else detail
+    for rows, places in ((detail, corners), (detail.swapaxes(1, 2), corners[:, ::-1])):
         found, agreement = nearest(
             unit_rows(rows[:, starts + 1].reshape(-1, SIDE)), picture, count=2, asking=corners[:, 0] == 1
         )
-        yield _as_matches(found, agreement, picture, corners[:, ::-1] if turned else corners, least=0.7)
+        yield _as_matches(found, agreement, picture, places, least=0.7)
 
 
 def _as_matches(
@@ -195,7 +195,7 @@ def _span(shift: int) -> slice:
 def _without_backdrop(detail: NDArray[np.int8]) -> Floats | None:
     """Rows of length 1 for what each picture does not share with the crowd; None if it shares little."""
     first = detail[0].astype(np.float32)
-    steadied = [_steadied(detail[at : at + 256], first) for at in range(0, len(detail), 256)]
+    steadied = [_steadied(batch, first) for batch in in_batches(detail)]
     rows = _coarse(np.concatenate(steadied), 32)
     sample = rows[:: max(1, len(rows) // 256)]
     _, strengths, patterns = np.linalg.svd(sample, full_matrices=False)

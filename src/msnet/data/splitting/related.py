@@ -13,8 +13,8 @@ from PIL import Image
 from msnet.data.reading.scan import in_threads, stretched
 from msnet.data.sample import Sample, pieces_of
 from msnet.data.splitting.duplicates import ALIKE, SAME, augmented_names, look_alikes, same_pixels
+from msnet.data.splitting.graphs import components
 from msnet.data.splitting.likeness import SIDE, neighbouring_frames, same_content
-from msnet.data.splitting.neighbours import components
 from msnet.data.splitting.shared_ground import Pairs, named_overlaps, shared_ground
 from msnet.images import ImageFile, ImageInfo
 

@@ -78,7 +78,9 @@ def find(tree: Tree) -> Layout | None:
         layout.classes = ClassList(str(paths[0]), tuple(classes.values()))
     photos.add_unlisted()
     add_without_shapes(tree, layout, empty)
-    return layout if layout.pairs or layout.findings.problems else None
+    if not layout.pairs and not layout.findings.problems:
+        return None
+    return layout
 
 
 def _parse(path: Path, classes: dict[str, ListedClass]) -> list[_Image]:

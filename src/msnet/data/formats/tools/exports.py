@@ -74,7 +74,8 @@ def add_without_shapes(tree: Tree, layout: Layout, empty: set[Path]) -> None:
     unfinished = len(pairs) > 2 and pairs == layout.pairs[-len(pairs) :]
     if unfinished or tree.options.unlabelled:
         layout.pairs = [pair for pair in layout.pairs if pair.image not in empty]
-        layout.unlabelled += [(pair.image, pair.split) for pair in pairs]
+        for pair in pairs:
+            layout.unlabelled.append((pair.image, pair.split))
         layout.unlabelled_are = None
     else:
         layout.findings.decide(
@@ -112,13 +113,16 @@ class ListedPhotos:
                 in_other_split = in_split and self._split(photo) not in (split, None)
                 if not (in_other_folder or in_other_split) or _leads_to(name, photo):
                     photos.append(photo)
-            found.append(photos[0] if len(photos) == 1 else None)
-            if len(photos) > 1:
+            if len(photos) == 1:
+                found.append(photos[0])
+                continue
+            found.append(None)
+            if photos:
                 message = (
                     f"{name}, which {export} lists, may be {photos[0]} or {photos[1]}. Choose with --images."
                 )
                 self._layout.findings.fail("ambiguous pair", export, message)
-            elif not photos:
+            else:
                 message = f"{name}, which {export} lists, is missing. Add it."
                 if namesakes:
                     message += f" If it is {namesakes[0]}, move that to the export's other photos."

@@ -15,7 +15,7 @@ from msnet.data.formats.shapes import IGNORED
 from msnet.data.formats.vector.class_column import class_column, numbered_classes
 from msnet.data.formats.vector.coverage import Coverage, coverage_of, share_of
 from msnet.data.formats.vector.layers import VectorLayer, read_layers
-from msnet.data.formats.vector.scenes import Placed, Scene, scenes_of
+from msnet.data.formats.vector.scene_layers import Placed, Scene, scenes_of
 from msnet.data.formats.vector.vector_source import VectorLabels
 from msnet.errors import DataError, MSNetError
 
@@ -113,7 +113,8 @@ def _keys(
             layout.findings.decide(f"The labelled area is {layer}. What lies outside it is ignored.")
             values = [_REGION] * len(values)
         elif column is None or (not is_sole_layer and set(values) == {None}):
-            values = [_ONE_CLASS if is_sole_layer else layer.name] * len(values)
+            name = _ONE_CLASS if is_sole_layer else layer.name
+            values = [name] * len(values)
         elif None in values:
             message = (
                 f"{values.count(None)} shapes in {layer}, such as feature {values.index(None) + 1}, have no "

@@ -41,7 +41,7 @@ def read_layers(path: Path) -> list[VectorLayer]:
     import shapely
 
     try:
-        layers = _read_with_gdal(path) if path.suffix.lower() in _SIGNATURES else [_read_geojson(path)]
+        layers = _read_any(path)
         for layer in layers:
             if not np.isfinite(shapely.get_coordinates(layer.shapes)).all():
                 raise ValueError("one of its coordinates is not a number")
@@ -50,6 +50,12 @@ def read_layers(path: Path) -> list[VectorLayer]:
         raise
     except (*FAULTS, RuntimeError, shapely.errors.ShapelyError) as error:
         raise DataError(f"{path} cannot be read: {cause_of(error)}. Export it again.") from error
+
+
+def _read_any(path: Path) -> list[VectorLayer]:
+    if path.suffix.lower() in _SIGNATURES:
+        return _read_with_gdal(path)
+    return [_read_geojson(path)]
 
 
 def _read_geojson(path: Path) -> VectorLayer:

@@ -56,7 +56,9 @@ def writing(
     Its metadata then holds each value's name from `names`. `sidecars` gives the files that must go with it.
     """
     if not (info.windowed and path.suffix.lower() in TIFF_SUFFIXES):
-        canvas = np.zeros((info.height, info.width, bands)[: 2 if bands == 1 else 3], dtype)
+        canvas: NDArray[Any] = np.zeros((info.height, info.width, bands), dtype)
+        if bands == 1:
+            canvas = canvas[..., 0]
         yield lambda window, values: canvas.__setitem__(window.slices, values)
         _save(path, canvas, palette)
         return

@@ -1,5 +1,6 @@
 """Nearest neighbours and connected groups, in near linear time."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -65,3 +66,9 @@ def components(count: int, pairs: Pairs) -> list[NDArray[np.intp]]:
     _, labels = connected_components(graph_of(count, pairs), directed=False)
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
+def in_batches(pictures: NDArray[Any], size: int = 256) -> Iterator[NDArray[Any]]:
+    """A few at a time, so that their working copies take little memory."""
+    for start in range(0, len(pictures), size):
+        yield pictures[start : start + size]
