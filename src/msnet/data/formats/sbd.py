@@ -1,5 +1,7 @@
 """VOC with the Semantic Boundaries Dataset, split as in the FCN paper and the MSNet paper."""
 
+from pathlib import Path
+
 from msnet.data.discovery.tree import Layout, Pair, Tree, with_suffix
 from msnet.data.formats import voc
 from msnet.data.formats.array_masks import ArrayFile
@@ -32,7 +34,7 @@ def find(tree: Tree) -> Layout | None:
             pair = pair._replace(split="train")
         pairs[id_] = pair
     if base:
-        voc_images = {}
+        voc_images: dict[str, Path] = {}
         for voc_home in voc.homes(tree):
             voc_images |= voc.files_by_id(tree, voc_home, "JPEGImages")
         images = voc_images | images
