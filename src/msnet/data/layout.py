@@ -114,7 +114,10 @@ def _settle_unlabelled(layout: Layout, options: DataOptions) -> None:
     if not photos:
         return
     choice = options.unlabelled or layout.unlabelled_are
-    whole_splits = [(photo, split) for photo, split in photos if split not in labelled]
+    whole_splits = []
+    for photo, split in photos:
+        if split not in labelled:
+            whole_splits.append((photo, split))
     if whole_splits and choice == "background" and not options.unlabelled:
         # No format means that a whole split is clean: its labels have gone missing.
         choice, photos = None, whole_splits

@@ -58,7 +58,10 @@ def build_table(
 def _refuse_ids_among_colours(
     lines: Lines, explained: set[Key], total: KeyCounts, findings: Findings
 ) -> None:
-    dark = [key for key in lines if is_dark_grey(key) and key not in explained]
+    dark = []
+    for key in lines:
+        if is_dark_grey(key) and key not in explained:
+            dark.append(key)
     if total.levels and dark:
         mask = total.examples[dark[0]][0]
         message = (
@@ -82,7 +85,10 @@ def _as_list(lines: Lines, table: ClassTable) -> tuple[ListedClass, ...]:
     keys = list(lines)
     if not in_colour:
         keys.sort(key=lambda key: lines[key].value or 0)
-    written = {id(entry) for key, entry in lines.items() if key not in NOTHING}
+    written = set()
+    for key, entry in lines.items():
+        if key not in NOTHING:
+            written.add(id(entry))
     entries = []
     for key in keys:
         entry = lines[key]

@@ -59,7 +59,10 @@ def reading_for(
     if declared and not _is_the_models_list(declared, classes, total):
         lines, _ = match(declared, total, options.ignore, Findings())
     # What the run remembers is in its table already, in the terms of the folder that it trained on.
-    tokens = [token for token in options.ignore if not _is_remembered(token, classes)]
+    tokens = []
+    for token in options.ignore:
+        if not _is_remembered(token, classes):
+            tokens.append(token)
     rows: dict[Key, int] = {}
     used_tokens: set[Token] = set()
     moved = []
@@ -235,7 +238,10 @@ def _row_of_nothing(
 def _row_of_new_value(value: Key, classes: ClassTable, stored: Reading, total: KeyCounts) -> int | None:
     """For a value that the model's table lacks."""
     levels = set(total.levels)
-    greys = {colour[0] for colour in classes.palette if len(set(colour)) == 1}
+    greys = set()
+    for colour in classes.palette:
+        if len(set(colour)) == 1:
+            greys.add(colour[0])
     if classes.reading.by_colour and levels <= greys:
         return classes.reading.row(value)  # colour masks that happen to show nothing but greys
     is_binary = levels <= {0, *WHITES} and not total.two_whites

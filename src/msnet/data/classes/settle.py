@@ -63,7 +63,10 @@ def reading_by_table(
 ) -> Reading:
     """This folder's own way into a model's table."""
     total = count_keys(facts, reads_colours(classes, facts, _values(declared)))
-    models_keys = [key for key in classes.reading.rows if isinstance(key, int | tuple)]
+    models_keys = []
+    for key in classes.reading.rows:
+        if isinstance(key, int | tuple):
+            models_keys.append(key)
     sharpen(total, _keys(declared, options) or models_keys, findings)
     return reading_for(classes, total, declared, options, findings)
 

@@ -63,7 +63,10 @@ def _why_refused(total: KeyCounts, faint: Sequence[Key], grey: bool) -> str:
 
 def _looks_soft(levels: Sequence[Key], faint: Sequence[Key]) -> bool:
     """Whether most keys occur only on edges. Thin or tiny classes do too, but are few, or have small ids."""
-    strays = [key for key in faint if not isinstance(key, int) or key >= BLUR]
+    strays = []
+    for key in faint:
+        if not isinstance(key, int) or key >= BLUR:
+            strays.append(key)
     solid = set(levels) - set(faint)
     if solid == {0, 255}:
         enough = 3

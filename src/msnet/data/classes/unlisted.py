@@ -139,7 +139,10 @@ def add_background(
 
 def _named_as_background(lines: Lines, ignored: set[Key]) -> list[Key]:
     """The keys whose lines say that they are the background, the surest first."""
-    keys = [key for key, entry in lines.items() if entry.drawn_as == describe(None)]
+    keys = []
+    for key, entry in lines.items():
+        if entry.drawn_as == describe(None):
+            keys.append(key)
     for key, entry in lines.items():
         if is_background(entry.drawn_as or entry.name) or (is_void(entry.name) and key not in ignored):
             keys.append(key)

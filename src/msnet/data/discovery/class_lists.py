@@ -54,7 +54,10 @@ def find_class_list(tree: Tree, findings: Findings, needed: bool) -> ClassList |
 
 
 def _under_another_name(tree: Tree, findings: Findings) -> ClassList | None:
-    similar = [file for file in tree.files if _MAYBE_CLASS_STEM.search(file.name.lower())]
+    similar = []
+    for file in tree.files:
+        if _MAYBE_CLASS_STEM.search(file.name.lower()):
+            similar.append(file)
     others = {file.name.lower() for file in with_suffix(similar, *_CLASS_SUFFIXES)[:8]}
     for file in tree.named(*_MAYBE_CLASS_FILES, *others):
         try:

@@ -208,7 +208,9 @@ def _locate(here: Path, base: str, name: str) -> Path | None:
     """Paths are often another machine's, or begin with a stray `../`. What lies beside the file wins."""
     base, name = base.replace("\\", "/"), name.replace("\\", "/")
     parts = [part for part in PurePosixPath(name).parts if part not in ("..", "/")]
-    stated = [Path(os.path.normpath(path)) for path in (here / base / name, here / name)]
+    stated = []
+    for path in (here / base / name, here / name):
+        stated.append(Path(os.path.normpath(path)))
     nearby = [here.joinpath(*parts[at:]) for at in range(len(parts))]
     inside = [path for path in stated if path.is_relative_to(here)]
     for path in (*inside, *nearby[:-1], *stated, *nearby[-1:]):

@@ -47,7 +47,10 @@ def labels_by_image(tree: Tree, matches: Mapping[Path, Sequence[Path]], findings
 
 def refuse_several(tree: Tree, labels_of: Matches, findings: Findings, hint: str = "") -> None:
     """One problem for all images with more than one label file, with the option that picks each set."""
-    several = {image: labels for image, labels in labels_of.items() if len(labels) > 1}
+    several = {}
+    for image, labels in labels_of.items():
+        if len(labels) > 1:
+            several[image] = labels
     if not several:
         return
     image, (first, second, *_) = next(iter(several.items()))
@@ -118,7 +121,10 @@ def add_unlabelled(tree: Tree, layout: Layout, images: Iterable[Path]) -> None:
     if not rest:
         return
     homes = {image.parent for image in paired}
-    beside = {home.parent for home in homes if tree.place(home).role is None}
+    beside = set()
+    for home in homes:
+        if tree.place(home).role is None:
+            beside.add(home.parent)
     types = {}
     for image in paired:
         types[(image.parent, *words(image.stem))] = image.suffix

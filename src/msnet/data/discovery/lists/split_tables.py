@@ -52,7 +52,10 @@ def _says_split(path: Path) -> bool:
 def _candidates(files: Sequence[Path]) -> list[Path]:
     """The files that are called so, and of the others the shallowest that are no crowd of label files."""
     files = with_suffix(files, ".csv", ".tsv", ".txt", *_STRUCTURED)
-    named = [file for file in files if _says_split(file) and is_small(file)]
+    named = []
+    for file in files:
+        if _says_split(file) and is_small(file):
+            named.append(file)
     others = []
     for group in by_folder(files).values():
         types = Counter(file.suffix for file in group)
