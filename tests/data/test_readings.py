@@ -308,6 +308,12 @@ PAINTS = np.array([(70, 20, 90), (30, 150, 140), (240, 220, 40)])
 )
 def test_photos_that_are_their_masks_in_other_colours(tmp_path, colours, suffix, mask_suffix):
     painted_folder(tmp_path, lambda labels, rng: colours[labels], len(colours), suffix, mask_suffix)
+    assert not faults(look(tmp_path))  # flat drawings are like this too
+    assert "photos equal their masks" in [problem.kind for problem in look(tmp_path).problems]
+    (tmp_path / "camera").mkdir()
+    for number in range(6):
+        pixels = np.random.default_rng(number).integers(0, 256, (40, 40, 3), np.uint8)
+        Image.fromarray(pixels).save(tmp_path / "camera" / f"shot-{'abcdef'[number]}.png")
     (fault,) = faults(look(tmp_path))
     assert fault.kind == "photos equal their masks"
     assert "6 supposed photos equal their masks but for their colours" in fault.message

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings
 from msnet.data.reading.scan import Facts
-from msnet.images import ImageInfo
+from msnet.images import IMAGE_SUFFIXES, ImageInfo
 
 # In pixels. Tools disagree by half of one on whether a point is a pixel's corner or its centre.
 _MOST_SHIFT = 1.0
@@ -33,16 +33,25 @@ def check_pairs(facts: Sequence[Facts], options: DataOptions, findings: Findings
 
 def _check_copies(facts: Sequence[Facts], findings: Findings) -> None:
     copies = [fact for fact in facts if fact.equals_mask]
-    how = ""
+    how, report = "", findings.fail
     if not copies:
         copies = _recoloured_masks(facts)
         how = " but for their colours (each label is one flat colour)"
+        if _unused_pictures(findings) < len(copies):  # no others could be the photos, so these are drawings
+            report = findings.warn
     if copies and copies[0].labels:
         message = (
             f"{len(copies)} supposed photos equal their masks{how}, as {copies[0].image} does "
             f"{copies[0].labels.path}. Name the true photos with --images, or remove those copies."
         )
-        findings.fail("photos equal their masks", copies[0].image, message)
+        report("photos equal their masks", copies[0].image, message)
+
+
+def _unused_pictures(findings: Findings) -> int:
+    count = 0
+    for items in findings.unused.values():
+        count += sum(item.lower().endswith(tuple(IMAGE_SUFFIXES)) for item in items)
+    return count
 
 
 def _recoloured_masks(facts: Sequence[Facts]) -> list[Facts]:
