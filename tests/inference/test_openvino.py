@@ -132,3 +132,10 @@ def test_a_run_that_is_gone_or_a_cache_that_cannot_be_written_leaves_pytorch(tmp
     assert len(list(first.video(pan(2)))) == 2 and "XDG_CACHE_HOME" in capsys.readouterr().err
     shutil.rmtree(run)
     assert len(list(second.video(pan(2)))) == 2 and not uses_openvino(second)
+
+
+def test_small_images_go_in_batches_and_keep_their_own_masks(tmp_path):
+    segmenter, frames = load(saved(tmp_path / "run"), backend="openvino"), pan(5)
+    assert segmenter.backend.batch_size((128, 128)) > 1 == segmenter.backend.batch_size((360, 480))
+    for together, frame in zip(segmenter.predict_many(frames), frames, strict=True):
+        assert together.probabilities == pytest.approx(segmenter.predict(frame).probabilities, abs=1e-4)

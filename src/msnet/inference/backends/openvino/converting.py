@@ -49,7 +49,7 @@ def _write_graph(module: nn.Module, example: Sequence[Tensor], path: Path) -> No
         graph = front_end.convert(front_end.load(decoder))
     for parameter, tensor in zip(graph.get_parameters(), example, strict=True):
         parameter.set_element_type(library.Type.f32)
-        parameter.set_partial_shape(library.PartialShape([1, -1, -1, tensor.shape[3]]))
+        parameter.set_partial_shape(library.PartialShape([-1, -1, -1, tensor.shape[3]]))
     for node in graph.get_ordered_ops():
         # The front end's own choice departs from PyTorch where a map is resized to one row or column.
         if node.get_type_name() == "Interpolate" and node.get_attributes()[_SAMPLING] == "pytorch_half_pixel":

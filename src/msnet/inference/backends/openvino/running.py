@@ -16,6 +16,7 @@ from msnet.inference.inputs import resize_pixels, standardise
 from msnet.preprocessing import Preprocessing
 
 SLAVE, MASTER = "slave.xml", "master.xml"
+_BATCH_PIXELS = 2**17
 _KEPT_SHAPES = 6  # each holds a copy of the weights
 
 
@@ -55,16 +56,19 @@ class Net:
 
     def __call__(self, *maps: Map) -> list[Map]:
         batches = [np.ascontiguousarray(values)[None] for values in maps]
+        return [batch[0] for batch in self.run(*batches)]
+
+    def run(self, *batches: Map) -> list[Map]:
         key = batches[0].shape if self._fixed else None
         with self._lock:
             if key not in self._requests:
                 if len(self._requests) == _KEPT_SHAPES:
                     del self._requests[next(iter(self._requests))]
                 self._requests[key] = self._compile(batches).create_infer_request()
-            found = self._requests[key].infer(batches, share_inputs=True)
-        return [batch[0] for batch in found.to_tuple()]
+            found = self._requests[key].infer(list(batches), share_inputs=True)
+        return list(found.to_tuple())
 
-    def _compile(self, batches: list[Map]) -> Any:
+    def _compile(self, batches: Sequence[Map]) -> Any:
         model = self._model.clone()
         model = openvino().Model(model.get_results()[: self._outputs], model.get_parameters())
         if self._fixed:
@@ -80,22 +84,22 @@ class OpenVinoHalves(Halves):
         paths = {path.name: path for path in graphs.folder.glob("*.xml")}
         if preferred:
             paths.update({path.name: path for path in preferred.glob("*.xml")})
-        self._slave = Net(paths[SLAVE], graphs, fixed) if SLAVE in paths else None
-        self._master = Net(paths[MASTER], graphs, fixed, outputs=1)
+        self.slave = Net(paths[SLAVE], graphs, fixed) if SLAVE in paths else None
+        self.master = Net(paths[MASTER], graphs, fixed, outputs=1)
         self._any_shape = OpenVinoHalves(graphs, fixed=False, preferred=preferred) if fixed else None
 
     def for_any_shape(self) -> Halves:
         return self._any_shape or self
 
     def look(self, image: Map) -> list[Map]:
-        return self._slave(image) if self._slave else []
+        return self.slave(image) if self.slave else []
 
     def segment(self, image: Map, context: Sequence[Map]) -> Map:
-        return self._master(image, *context)[0]
+        return self.master(image, *context)[0]
 
 
 class OpenVinoBackend(Backend):
-    """Runs one tile at a time, in graphs that take any shape, so a mask depends on its own image alone."""
+    """Runs graphs that take any shape. Only small tiles are batched: a larger one fills the cores by itself."""
 
     def __init__(self, graphs: Graphs, preprocessing: Preprocessing) -> None:
         self._preprocessing = preprocessing
@@ -103,20 +107,22 @@ class OpenVinoBackend(Backend):
         self._both_logits = Net(graphs.folder / MASTER, graphs, fixed=False)
 
     def batch_size(self, size: tuple[int, int]) -> int:
-        return 1
+        return max(1, _BATCH_PIXELS // (size[0] * size[1]))
 
     def run(self, tiles: Sequence[NDArray[Any]], size: tuple[int, int], *, slave: bool) -> TileBatch:
-        (pixels,) = tiles
-        if pixels.shape[:2] != size:
-            pixels = resize_pixels(pixels, size, self._preprocessing)
-        image = standardise(pixels, self._preprocessing, self._halves.multiple)
-        context = self._halves.look(image)
-        master = self._halves.segment(image, context)[None]
+        standardised = []
+        for pixels in tiles:
+            if pixels.shape[:2] != size:
+                pixels = resize_pixels(pixels, size, self._preprocessing)
+            standardised.append(standardise(pixels, self._preprocessing, self._halves.multiple))
+        images = np.stack(standardised)
+        context = self._halves.slave.run(images) if self._halves.slave else []
+        master = self._halves.master.run(images, *context)[0]
         slave_logits = None
         if slave:
-            both = self._both_logits(image, *context)
-            slave_logits = both[1][None] if len(both) > 1 else None
-        return TileBatch(master, slave_logits, size, (image.shape[0], image.shape[1]))
+            both = self._both_logits.run(images, *context)
+            slave_logits = both[1] if len(both) > 1 else None
+        return TileBatch(master, slave_logits, size, (images.shape[1], images.shape[2]))
 
     def halves(self) -> Halves:
         return self._halves
