@@ -21,13 +21,16 @@ def losses(run):
     return [row["loss"] for row in store.read_log(run) if "loss" in row]
 
 
-@pytest.mark.parametrize(("family", "options"), [("practical", {"crop": 48}), ("paper", {"link_rate": 1})])
+# SGD at this rate soon magnifies the rounding in which machines differ, so its run is the shorter.
+@pytest.mark.parametrize(
+    ("family", "options"), [("practical", {"steps": 16, "crop": 48}), ("paper", {"steps": 6})]
+)
 def test_a_seeded_run_keeps_its_losses_and_predictions(tmp_path, family, options):
     start = FORMAT_1 / family  # stored weights, so that the order in which layers are built does not count
     values = store.read_config(start).classes.values
     data = write_scenes(tmp_path / "data", {"train": 8, "val": 3}, values=values)
     run = tmp_path / "run"
-    segmenter = msnet.train(data, run, init=start, steps=16, size=64, batch_size=4, **MACHINE, **options)
+    segmenter = msnet.train(data, run, init=start, size=64, batch_size=4, **MACHINE, **options)
     recorded = json.loads((RECORDED / f"{family}.json").read_text())
     np.testing.assert_allclose(losses(run), recorded["losses"], rtol=2e-3)
     probabilities = segmenter.predict(FORMAT_1 / "image.png").probabilities

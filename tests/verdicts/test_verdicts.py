@@ -96,8 +96,13 @@ def test_nothing_passes_but_good_parts_and_skipped_images_keep_their_verdicts(li
         with pytest.raises(SystemExit, match="1"):
             command("predict", line.run, belt, "--out", folder, "--verdicts", table, "--overwrite")
         found.append(rows_of(table))
-    assert found[0] == found[1] == found[2] and (out / "black.png").stat().st_mtime_ns == written
+    assert found[1] == found[2] and (out / "black.png").stat().st_mtime_ns == written
     rows = found[0]
+    assert rows.keys() == found[1].keys()
+    for name, row in rows.items():  # a batch rounds otherwise than one image does
+        other = found[1][name]
+        assert (row["verdict"], row["reason"]) == (other["verdict"], other["reason"])
+        assert float(row["score"] or 0) == pytest.approx(float(other["score"] or 0), abs=1e-5)
     assert len(rows) == 9
     assert {name for name in rows if rows[name]["verdict"] == "pass"} == {n for n in rows if "good" in n}
     assert "blurred" in rows["blur.png"]["reason"] and "blank" in rows["black.png"]["reason"]
