@@ -49,7 +49,7 @@ def test_real_kills_end_with_the_weights_of_an_unbroken_run(scenes, tmp_path):
     run, rng = tmp_path / "run", random.Random(0)
     early, late = rng.randrange(10, 30), rng.randrange(40, 60)
     moments = [
-        lambda: (run / folder.SOURCE).exists(),  # before any checkpoint
+        lambda: (run / store.SOURCE).exists(),  # before any checkpoint
         lambda: len(store.read_log(run)) > early,
         lambda: len(store.read_log(run)) > late and any(run.glob(".checkpoint.*.partial.safetensors")),
     ]

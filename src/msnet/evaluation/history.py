@@ -13,7 +13,6 @@ from msnet.errors import RunError
 from msnet.images import Window
 from msnet.schema import field_names
 
-_SOURCE = "source.json"
 # True of one folder only.
 _FOLDER_OPTIONS = ("split_lists", "mask_names", "mask_orientation", "resize_masks", "ignore_georeference")
 
@@ -30,7 +29,7 @@ class History:
         self._folder_options: dict[str, Any] = {}
         if run is not None:
             splits = store.read_splits(run)
-            self._read_source(run / _SOURCE)
+            self._read_source(run / store.SOURCE)
 
         self.known = "train" in splits
         train, val = splits.get("train", []), splits.get("val", [])

@@ -18,7 +18,6 @@ from msnet.images import Window, windows
 from msnet.inference.inputs import ImagePart, InputImage
 from msnet.store import RunConfig
 
-SOURCE = "source.json"
 _CHECKED, _CALIBRATED, _SCORED = 6, 24, 200  # images, at most
 
 T = TypeVar("T")
@@ -73,13 +72,13 @@ def find_labelled(run: Path, config: RunConfig, data: Path | None, options: Data
 
 def _trained_on(run: Path) -> tuple[Path | None, Path | None]:
     """The run's data folder, and its separate validation folder. A published run knows neither."""
-    if not (run / SOURCE).is_file():
+    if not (run / store.SOURCE).is_file():
         return None, None
     try:
-        stored = json.loads((run / SOURCE).read_bytes())
+        stored = json.loads((run / store.SOURCE).read_bytes())
         return Path(stored["data"]), Path(stored["val"]) if stored.get("val") else None
     except (ValueError, KeyError, TypeError) as error:
-        raise RunError(f"{run / SOURCE} is damaged ({error!r}). Delete it, or give --data.") from None
+        raise RunError(f"{run / store.SOURCE} is damaged ({error!r}). Delete it, or give --data.") from None
 
 
 def _one_pass(path: Path, window: Window | None, config: RunConfig) -> NDArray[Any]:

@@ -11,6 +11,8 @@ from msnet.images import Window
 
 SPLITS = "splits.json"
 LOG = "metrics.jsonl"
+SOURCE = "source.json"  # where the data lay, and its fingerprints
+CRF_TUNING = "crf-tuning.jsonl"  # the last settings that tuning stored, to tell them from the user's own
 
 
 class SeenImage(NamedTuple):

@@ -34,7 +34,6 @@ _FEWEST_PARTS = 6  # where time is short, images are cut small enough for each h
 _HELD_BYTES = 2**30  # of logits, pictures and labels that the search keeps
 _SMALLEST_PART, _SEARCH_PART, _MEASURED_PART = 2**16, 400_000, 2**22  # pixels
 _DEFAULTS = DataOptions()
-RECORD = "crf-tuning.jsonl"  # the last settings that tuning stored, to tell them from the user's own
 
 Seen = tuple[Sample, ...]
 
@@ -123,8 +122,8 @@ def _require_replaceable(folder: Path, overwrite: bool) -> None:
     settings = store.read_config(folder).crf
     if overwrite or not settings:
         return
-    if (folder / RECORD).is_file():
-        is_ours = _as_json(settings) in (folder / RECORD).read_text("ascii", "replace").splitlines()
+    if (folder / store.CRF_TUNING).is_file():
+        is_ours = _as_json(settings) in (folder / store.CRF_TUNING).read_text("ascii", "replace").splitlines()
     else:
         is_ours = "tuning" in store.read_splits(folder)  # the first release kept no more than that
     if not is_ours:
@@ -145,7 +144,7 @@ def _store(folder: Path, tuning: Tuning) -> None:
     if config.crf:
         note(f"The CRF settings before were {_as_json(config.crf)}.")
         lines.insert(0, _as_json(config.crf))
-    write_text(folder / RECORD, "\n".join(lines) + "\n")
+    write_text(folder / store.CRF_TUNING, "\n".join(lines) + "\n")
     store.write_config(folder, replace(config, crf=settings))
 
 

@@ -21,7 +21,6 @@ from msnet.training.plan.splits import Splits
 from msnet.training.run.checkpoints import CHECKPOINT
 from msnet.training.run.metrics_log import TENSORBOARD
 
-SOURCE = "source.json"  # where the data lay, and its fingerprints
 REPORT = "report.html"
 SCRATCH = ".scratch"
 _LOCK = ".lock"
@@ -33,8 +32,8 @@ _RUN_FILES = (
     REPORT,
     store.LOG,
     store.SPLITS,
-    "crf-tuning.jsonl",
-    SOURCE,
+    store.CRF_TUNING,
+    store.SOURCE,
 )
 
 
@@ -121,7 +120,7 @@ def begin(request: TrainingRequest, splits: Splits, seen: list[SeenImage]) -> No
         "fingerprints": splits.fingerprints(),
         "unused": splits.unused(),
     }
-    files.write_text(out / SOURCE, json.dumps(source) + "\n")
+    files.write_text(out / store.SOURCE, json.dumps(source) + "\n")
     for name, samples in (("train", splits.train), ("val", splits.val)):
         store.write_split(out, name, [SeenImage(each.name, each.digest, each.window) for each in samples])
     if seen:
@@ -131,7 +130,7 @@ def begin(request: TrainingRequest, splits: Splits, seen: list[SeenImage]) -> No
 def read_source(out: Path) -> dict[str, Any]:
     """What `begin` wrote; empty where the file is absent, or is somebody else's."""
     try:
-        source = json.loads((out / SOURCE).read_bytes())
+        source = json.loads((out / store.SOURCE).read_bytes())
     except (FileNotFoundError, ValueError, RecursionError):
         return {}
     if isinstance(source, dict) and source.keys() >= {"request", "fingerprints"}:
