@@ -13,7 +13,7 @@ from msnet.data.dataset import Dataset, class_images, class_pixels, inspect_data
 from msnet.data.options import DataOptions
 from msnet.data.problems import Problem
 from msnet.data.reading.predicted import read_prediction
-from msnet.data.sample import Sample, block_digest, block_of, read_labels, read_pixels
+from msnet.data.sample import Sample, block_digest, block_of, read_labels, read_pixels, with_accepted
 from msnet.data.splitting.holdout import hold_out
 
 __all__ = [
@@ -31,4 +31,5 @@ __all__ = [
     "read_labels",
     "read_pixels",
     "read_prediction",
+    "with_accepted",
 ]

@@ -45,6 +45,8 @@ class Dataset:
     found: dict[str, int] = field(default_factory=dict)
     lines: tuple[ListedClass, ...] = ()  # a class list that gives `classes`
     unused: dict[str, list[str]] = field(default_factory=dict)  # files, list lines and shapes, by reason
+    # A project's training images that have accepted predictions and nothing drawn. No split holds them.
+    accepted_only: tuple[Sample, ...] = ()
 
     def split(self, name: str) -> tuple[Sample, ...]:
         """A split by its usual name or a folder's (such as val2017); "all" is every sample."""

@@ -39,6 +39,19 @@ class Sample:
     window: Window | None = None
     # Set where a folder labels a model's classes in its own way, such as by other ids or palettes.
     reading: Reading | None = field(default=None, repr=False, hash=False)
+    # `labels` with the predictions that the user accepted around them. These teach, and are never scored.
+    accepted: LabelSource | None = field(default=None, repr=False)
+    accepted_digest: str = ""
+
+
+def with_accepted(sample: Sample, classes: ClassTable) -> Sample:
+    """The sample as training sees it: its accepted predictions count as labels."""
+    if sample.accepted is None:
+        return sample
+    digest = hashlib.sha256(f"{sample.label_digest} {sample.accepted_digest}".encode()).hexdigest()[:24]
+    both = replace(sample, labels=sample.accepted, label_digest=digest, accepted=None, accepted_digest="")
+    window = sample.window or Window(0, 0, *sample.image_size)
+    return replace(both, counts=block_of(both, classes, window).counts)
 
 
 def read_labels(sample: Sample, classes: ClassTable, window: Window | None = None) -> NDArray[np.int16]:
