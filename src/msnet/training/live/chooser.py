@@ -1,7 +1,7 @@
 """What to label next: first the images that cover the folder's variety, then where the model is least sure."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,19 +30,22 @@ class Suggestion(NamedTuple):
 
 
 class Chooser:
-    """Suggests among the images of `learner`. `step` does the slow work, and `suggest` uses what is known."""
+    """Suggests among `images`, by default the learner's. `step` does the slow work, and `suggest` none."""
 
-    def __init__(self, learner: LiveLearner) -> None:
+    def __init__(self, learner: LiveLearner, images: Sequence[LiveImage] | None = None) -> None:
         self._learner = learner
+        if images is None:
+            images = learner.images
         # In a random order, those described so far are a fair sample of the folder.
-        order = np.random.default_rng(0).permutation(len(learner.images))
-        self._images = [learner.images[number] for number in order]
+        order = np.random.default_rng(0).permutation(len(images))
+        self._images = [images[number] for number in order]
         self._step_lock = threading.Lock()
         self._looked_at = 0
         self._lock = threading.Lock()  # for all below
         self._rows: dict[LiveImage, int] = {}
         self._descriptors = torch.empty(0, 0)
         self._unreadable: set[LiveImage] = set()
+        self._skipped: set[LiveImage] = set()  # in the last call of `suggest`
         self._uncertainties: dict[LiveImage, tuple[int, float]] = {}  # with the learner's version
 
     @property
@@ -59,6 +62,7 @@ class Chooser:
         """Up to `count` unlabelled images that are not in `skip`, the best first."""
         labelled = self._learner.labelled
         with self._lock:
+            self._skipped = set(skip)
             passed_over = {*labelled, *skip, *self._unreadable}
             uncertainties = dict(self._uncertainties)
         covering = self._covering(max(count, _SHORTLIST), labelled, passed_over)
@@ -106,7 +110,7 @@ class Chooser:
         # While the folder is being looked through the shortlist keeps changing, and would take all the time.
         if self._looked_at < len(self._images) and self._looked_at % (64 * _AT_ONCE):
             return False
-        for image in self._covering(_SHORTLIST, labelled, labelled | self._unreadable):
+        for image in self._covering(_SHORTLIST, labelled, labelled | self._unreadable | self._skipped):
             if image in self._uncertainties and self._uncertainties[image][0] == version:
                 continue
             try:
