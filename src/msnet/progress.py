@@ -15,7 +15,8 @@ console = Console(
     stderr=True, markup=False, emoji=False, highlight=False, quiet=os.environ.get("RANK", "0") != "0"
 )
 
-_SECONDS_BETWEEN_LOG_LINES = 15.0
+FREQUENT_LINES = "MSNET_FREQUENT_PROGRESS"  # set by the studio, which shows a child command's progress
+_SECONDS_BETWEEN_LOG_LINES = 1.0 if os.environ.get(FREQUENT_LINES) else 15.0
 
 
 def note(message: str) -> None:
