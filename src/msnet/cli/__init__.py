@@ -15,6 +15,7 @@ from msnet.cli.demo import demo
 from msnet.cli.download import download
 from msnet.cli.evaluate import evaluate, score
 from msnet.cli.export import export
+from msnet.cli.label import label
 from msnet.cli.predict import predict
 from msnet.cli.threshold import tune_threshold
 from msnet.cli.train import models, train
@@ -31,6 +32,7 @@ app = App(
 )
 app.command(demo)
 app.command(models)
+app.command(label)
 app.command(train)
 app.command(evaluate)
 app.command(score)

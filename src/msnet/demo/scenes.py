@@ -92,3 +92,12 @@ def write_scenes(folder: Path, counts: dict[str, int], *, overwrite: bool = Fals
             image.save(images / f"{split}-{number:03}.jpg", quality=92)
             mask.save(masks / f"{split}-{number:03}.png")
     (folder / "classes.txt").write_text("\n".join(CLASSES) + "\n", encoding="utf-8")
+
+
+def write_pictures(folder: Path, count: int, *, overwrite: bool = False) -> None:
+    """Write `count` scenes with no labels."""
+    rng = np.random.default_rng(0)
+    folder.mkdir(parents=True, exist_ok=overwrite)
+    for number in range(count):
+        image, _ = draw_scene(rng)
+        image.save(folder / f"scene-{number + 1:02}.jpg", quality=92)

@@ -1,0 +1,122 @@
+"""A project's models, the commands that make and use them, and where their results lie."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from msnet.studio.project import Project
+
+KINDS = ("train", "predict", "measure", "export", "report")
+
+_MODEL_FILES = ("model.safetensors", "config.json")
+_REPORT = "report.html"
+_RESULTS = {
+    "predict": ("masks",),
+    "measure": ("objects.csv", "areas.csv"),
+    "export": ("model.onnx", "msnet_runner.py"),
+}
+
+
+class JobOptions(BaseModel, extra="forbid"):
+    minutes: Annotated[float, Field(ge=0.05, le=1440)] = 2
+    pixel_size: Annotated[str, Field(pattern=r"^([0-9.][\w .*+-]{0,40})?$")] | None = None
+
+
+class Runs:
+    """Each training gets the next number in PROJECT/runs, so that no model is ever replaced."""
+
+    def __init__(self, project: Project, start: Path | None) -> None:
+        self._project = project
+        self._start = start
+        self.current = self._latest()
+
+    def refresh(self) -> bool:
+        """Take up the newest model, and say whether that is another."""
+        earlier, self.current = self.current, self._latest()
+        return self.current != earlier
+
+    def arguments(self, kind: str, options: JobOptions) -> list[str]:
+        """What follows `msnet` in a job's command."""
+        project = self._project
+        words: list[str | Path]
+        run, out = self.current or self._next(), self._outputs()
+        if kind == "train":
+            words = ["train", project.folder, "--out", self._next(), "--time", f"{options.minutes:g}m"]
+            if self._start:
+                words += ["--init", self._start]
+        elif kind == "export":
+            words = ["export", run, "--out", out / "model.onnx", "--runner"]
+        elif kind == "report":
+            words = ["evaluate", run, project.folder, "--report", out / _REPORT]
+        else:
+            words = ["predict", run, project.data, "--out", out / "masks"]
+        if kind == "measure":
+            words += ["--objects", out / "objects.csv", "--areas", out / "areas.csv"]
+            if options.pixel_size:
+                words += ["--pixel-size", options.pixel_size]
+        return [str(word) for word in words]
+
+    def folder(self, kind: str) -> Path | None:
+        """Where the job's results are, if it has any."""
+        if kind == "train":
+            return self.current
+        if self.results(kind):
+            return self._outputs()
+        return None
+
+    def results(self, kind: str) -> dict[str, Path]:
+        """The current model's, by the name of their download. A folder is sent as a zip file."""
+        results = {}
+        for name in _RESULTS.get(kind, ()):
+            path = self._outputs() / name
+            if self._is_in_project(path):
+                results[f"{name}.zip" if path.is_dir() else name] = path
+        return results
+
+    def report(self) -> Path | None:
+        if self.current is None:
+            return None
+        for path in (self._outputs() / _REPORT, self.current / _REPORT):
+            if self._is_in_project(path) and path.is_file():
+                return path
+        return None
+
+    def _is_in_project(self, path: Path) -> bool:
+        """Also where it is a link."""
+        return path.exists() and path.resolve().is_relative_to(self._project.folder.resolve())
+
+    def _outputs(self) -> Path:
+        """Each model has a folder of its own."""
+        run = self.current or self._next()
+        if run.parent.resolve() == self._project.runs.resolve():
+            return self._project.outputs / run.name
+        return self._project.outputs / f"start-{hashlib.sha256(os.fsencode(run)).hexdigest()[:6]}"
+
+    def _numbered(self) -> list[Path]:
+        """Newest first."""
+        runs = [path for path in self._project.runs.glob("*") if path.name.isdecimal()]
+        return sorted(runs, key=lambda path: -int(path.name))
+
+    def _next(self) -> Path:
+        # Outputs count too, or those of a deleted run would pass for the next one's.
+        taken = [*self._project.runs.glob("*"), *self._project.outputs.glob("*")]
+        numbers = [int(path.name) for path in taken if path.name.isdecimal()]
+        return self._project.runs / str(max(numbers, default=0) + 1)
+
+    def _latest(self) -> Path | None:
+        """With --run, only models that were trained on from that run count."""
+        for run in self._numbered():
+            has_model = all((run / name).is_file() for name in _MODEL_FILES)
+            if has_model and (self._start is None or _began_from(run) == self._start):
+                return run
+        return self._start
+
+
+def _began_from(run: Path) -> Path | None:
+    from msnet.training.run.run_folder import read_source
+
+    init = read_source(run).get("request", {}).get("init")
+    return Path(init).resolve() if init else None

@@ -1,0 +1,7 @@
+"""The model behind the page's overlay."""
+
+from msnet.studio.server.model.background import Background
+from msnet.studio.server.model.overlay_model import OverlayModel
+from msnet.studio.server.model.predictions import ShownPrediction
+
+__all__ = ["Background", "OverlayModel", "ShownPrediction"]

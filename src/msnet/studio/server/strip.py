@@ -1,0 +1,90 @@
+"""The order of the items: in the page's strip, and for "next image"."""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+from typing import Literal
+
+from msnet.studio.project import Item, Project
+from msnet.studio.server.changes import Changes
+from msnet.studio.server.model import OverlayModel
+
+Order = Literal["name", "suggested", "doubtful"]
+Show = Literal["all", "labelled", "empty"]
+
+_SUGGESTIONS = 8
+_SKIPPED = 200  # so many of the items that the user has moved on from are not suggested again
+
+
+class Strip:
+    def __init__(self, project: Project, model: OverlayModel, changes: Changes) -> None:
+        self.version = 0
+        self.suggested: list[Item] = []  # best first
+        self._project, self._model, self._changes = project, model, changes
+        self._lock = threading.Lock()
+        self._labelled: frozenset[str] | None = None
+        self._skipped: deque[Item] = deque(maxlen=_SKIPPED)
+        self._reviewed: set[str] = set()
+
+    def changed(self) -> None:
+        with self._lock:
+            self._labelled = None
+            self.version += 1
+        self._changes.announce()
+
+    def labelled_keys(self) -> frozenset[str]:
+        with self._lock:
+            if self._labelled is None:
+                project = self._project
+                self._labelled = frozenset(
+                    item.key for item in project.items() if project.status(item).labelled
+                )
+            return self._labelled
+
+    def listing(self, order: Order = "name", show: Show = "all", find: str = "") -> Sequence[Item]:
+        items: Sequence[Item] = self._project.items()
+        if show != "all":
+            labelled, wanted = self.labelled_keys(), show == "labelled"
+            items = [item for item in items if (item.key in labelled) == wanted]
+        if find:
+            items = [item for item in items if find.casefold() in item.name.casefold()]
+        if order == "suggested":
+            ranks = {item.key: rank for rank, item in enumerate(self.suggested)}
+            return sorted(items, key=lambda item: ranks.get(item.key, len(ranks)))
+        if order == "doubtful":
+            doubts = self._model.doubts
+            return sorted(items, key=lambda item: -doubts.get(item.key, -1))
+        return items
+
+    def refresh_suggestions(self) -> None:
+        suggested = [item for item, _ in self._model.suggest(_SUGGESTIONS, list(self._skipped))]
+        if suggested != self.suggested:
+            self.suggested = suggested
+            self.changed()
+
+    def next_to_label(self, after: Item | None) -> tuple[Item | None, str]:
+        if after:
+            self._skipped.append(after)
+        skipped, labelled = list(self._skipped), self.labelled_keys()
+        for item, reason in self._model.suggest(_SUGGESTIONS, skipped):
+            if item.key not in labelled:
+                return item, reason
+
+        # The model is not loaded, or all were offered: first what was never skipped, then the longest ago.
+        turns = {item.key: turn for turn, item in enumerate(skipped)}
+        others = [item for item in self.listing(show="empty") if item != after]
+        if not others:
+            return None, "Every other image has labels."
+        return min(others, key=lambda item: turns.get(item.key, -1)), "It has no labels yet."
+
+    def next_to_review(self, after: Item | None) -> tuple[Item | None, str]:
+        if after:
+            self._reviewed.add(after.key)
+        for item in self.listing("doubtful", "labelled"):
+            if item.key in self._reviewed:
+                continue
+            if item.key in self._model.doubts:
+                return item, "Of those that are left, the model disagrees most with its labels."
+            return item, "The model has not checked its labels yet."
+        self._reviewed.clear()
+        return None, "You have seen every labelled image."
