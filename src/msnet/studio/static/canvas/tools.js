@@ -3,6 +3,7 @@
 import { clamp } from "../dom.js";
 import { emit, on } from "../events.js";
 import { notify } from "../panels/notices.js";
+import { postJson } from "../server/api.js";
 import { item } from "../server/item.js";
 import { activeClass, change, settings } from "../settings.js";
 import { regionAt } from "./region.js";
@@ -46,6 +47,8 @@ export function press(point, erasing) {
   if (!item?.ready || !activeClass()) return;
   if (settings.overlayHidden) change({ overlayHidden: false });
   pressed = true;
+  // The server holds its background work, so that the cores are free when the stroke ends.
+  postJson("drawing").catch(() => {});
   const shape = { radius: brushRadius(), points: [rounded(point)] };
   if (erasing || settings.tool === "eraser") sketch.stroke = { kind: "erase", ...shape };
   else if (settings.tool === "brush") sketch.stroke = { kind: "brush", value: activeClass().value, ...shape };

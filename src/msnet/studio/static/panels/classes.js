@@ -35,9 +35,13 @@ async function changeClasses(path, content) {
 
 function showClasses() {
   const list = byId("classes");
-  const current = JSON.stringify(state.classes);
-  if (current !== listed) list.replaceChildren(...state.classes.map(classRow));
-  listed = current;
+  const current = JSON.stringify([state.classes, state.removed_classes]);
+  if (current !== listed) {
+    list.replaceChildren(...state.classes.map(classRow));
+    byId("removed-classes").replaceChildren(...state.removed_classes.map(removedRow));
+    byId("removed").hidden = state.removed_classes.length === 0;
+    listed = current;
+  }
   const details = item?.details;
   for (const [index, entry] of state.classes.entries()) {
     const row = list.children[index];
@@ -60,9 +64,17 @@ function classRow(entry, index) {
   edit.ariaLabel = `Edit ${entry.name}`;
   edit.title = "Rename, recolour, merge or delete";
   edit.addEventListener("click", () => openDialog(entry));
-  const row = element("li", {}, choose, edit);
-  row.dataset.value = entry.value;
-  return row;
+  return element("li", {}, choose, edit);
+}
+
+function removedRow(entry) {
+  const button = element("button", { type: "button", onclick: () => restore(entry) }, "Restore");
+  button.ariaLabel = `Restore ${entry.name}`;
+  return element("li", {}, swatch(entry.color), element("span", { className: "name" }, entry.name), button);
+}
+
+function restore(entry) {
+  attempt(() => changeClasses(`classes/${entry.value}/restore`));
 }
 
 async function addTyped() {
@@ -108,6 +120,5 @@ async function deleteEdited() {
 
 function offerUndo(removed, text) {
   dialog.close();
-  const undo = () => attempt(() => changeClasses(`classes/${removed.value}/restore`));
-  notify(text, { lasting: true, undo });
+  notify(text, { undo: () => restore(removed) });
 }

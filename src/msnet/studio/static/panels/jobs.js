@@ -10,7 +10,7 @@ import { state } from "../server/state.js";
 import { settings } from "../settings.js";
 import { attempt, notify } from "./notices.js";
 
-const TITLES = { train: "Training", predict: "Predicting", measure: "Measuring", export: "Exporting" };
+const TITLES = { train: "Training", report: "The report", predict: "Predicting", measure: "Measuring", export: "Exporting" };
 const ENDINGS = { done: "is done", stopped: "was stopped", failed: "failed" };
 
 const wasRunning = new Set();
@@ -68,7 +68,7 @@ function showJobs() {
   byId("job-badge").hidden = !running;
   setText(byId("job-badge"), running?.progress ? `${Math.round(100 * running.progress)}%` : "…");
   byId("report").hidden = !state.report;
-  if (state.report) byId("report").href = state.report;
+  byId("make-report").hidden = Boolean(state.report);
 }
 
 function showJob(kind, job, running) {
@@ -80,18 +80,24 @@ function showJob(kind, job, running) {
   part(".stop").disabled = job.status === "stopping";
   if (job.progress === null) part("progress").removeAttribute("value");
   else part("progress").value = job.progress;
-  setText(part(".message"), messageOf(job));
+  setText(part(".message"), messageOf(kind, job));
   const command = kind === "train" && previewed ? previewed : job.command;
-  part(".command").hidden = !command;
-  setText(part("code"), command ?? "");
+  // Before there is a model, only the training's command would work. And a training writes its own report.
+  part(".command").hidden = kind !== "train" && (!hasModel() || (kind === "report" && Boolean(state.report)));
+  setText(part("code"), command);
   part("details").hidden = job.log.length === 0;
   setText(part("pre"), job.log.join("\n"));
   showDownloads(part(".downloads"), job.downloads);
 }
 
-function messageOf(job) {
+function hasModel() {
+  return state.model.source === "run" || state.jobs.train.folder !== null;
+}
+
+function messageOf(kind, job) {
   if (job.status === "stopping") return "Stopping…";
-  if (job.status === "idle") return job.why_not ?? "";
+  // The reason to wait is the same for all the later steps, so only the first gives it.
+  if (job.status === "idle") return kind === "train" || kind === "report" ? (job.why_not ?? "") : "";
   if (job.status === "done" && job.folder) return `Saved in ${job.folder}`;
   return job.message ?? "";
 }
