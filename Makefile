@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BIOME := npx --yes @biomejs/biome@2.6.9
 
-.PHONY: install demo test
+.PHONY: install demo lint-page test
 
 install: .venv/.installed
 
@@ -13,7 +14,15 @@ install: .venv/.installed
 demo: install
 	$(BIN)/msnet demo
 
-test: install
+# The studio's JavaScript and CSS. Nothing else needs Node, so a machine without it skips this, except in CI.
+lint-page:
+ifneq ($(shell command -v npx)$(CI),)
+	$(BIOME) check --error-on-warnings
+else
+	@echo "Skipped: linting the studio's page needs Node.js (npx)."
+endif
+
+test: install lint-page
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

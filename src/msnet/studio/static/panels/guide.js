@@ -84,7 +84,8 @@ function showHint(parts) {
 }
 
 function hintPart(part) {
-  if (part.button) return element("button", { type: "button", className: "primary", onclick: part.run }, part.button);
+  if (part.button)
+    return element("button", { type: "button", className: "primary", onclick: part.run }, part.button);
   if (part.color) return element("strong", {}, swatch(part.color), element("span", {}, part.name));
   return element("span", {}, part);
 }

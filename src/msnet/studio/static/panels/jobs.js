@@ -10,7 +10,13 @@ import { state } from "../server/state.js";
 import { settings } from "../settings.js";
 import { attempt, notify } from "./notices.js";
 
-const TITLES = { train: "Training", report: "The report", predict: "Predicting", measure: "Measuring", export: "Exporting" };
+const TITLES = {
+  train: "Training",
+  report: "The report",
+  predict: "Predicting",
+  measure: "Measuring",
+  export: "Exporting",
+};
 const ENDINGS = { done: "is done", stopped: "was stopped", failed: "failed" };
 
 const wasRunning = new Set();
