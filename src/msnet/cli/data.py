@@ -37,6 +37,7 @@ def check(
         Replace those files, even if MSNet did not write them or you have changed them since.
     """
     from msnet.data import inspect_dataset, summary
+    from msnet.data.classes.class_files import class_list_csv
     from msnet.data.problems import format_problems, format_unused
 
     _require_suffix(write_classes, ".csv")
@@ -62,7 +63,7 @@ def check(
         claim_file(path, overwrite=overwrite, inputs=inputs)
     if write_classes and dataset.splits:
         with writing_file(write_classes, overwrite=overwrite) as scratch:
-            scratch.write_bytes(summary.class_table_csv(dataset))
+            scratch.write_bytes(class_list_csv(dataset.lines))
         note(f"Wrote {write_classes}")
     if sheet and dataset.splits:
         with writing_file(sheet, overwrite=overwrite) as scratch:

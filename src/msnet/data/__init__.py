@@ -7,6 +7,7 @@
     classes/      from what the labels hold to a class table
     checks/       whether pairs, splits and classes make sense
     splitting/    the validation split, where the user has none
+    project/      the folder of `msnet label`: its format, and a reader that joins its masks to their images
 """
 
 from msnet.data.dataset import Dataset, class_images, class_pixels, inspect_dataset, open_dataset

@@ -2,12 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
-from msnet.classes import IGNORE, ClassTable, Reading
+from msnet.classes import ClassTable, Reading
 from msnet.data.checks.leaks import separate_copies, separate_ground
 from msnet.data.checks.pair_checks import check_pairs
 from msnet.data.checks.samples import check_samples
@@ -15,17 +15,20 @@ from msnet.data.classes.class_files import ClassList, ListedClass, read_class_fi
 from msnet.data.classes.settle import new_table, reading_by_table
 from msnet.data.discovery.names import split_named
 from msnet.data.discovery.tree import Layout, Pair
-from msnet.data.labels import MaskFile, rows_of
+from msnet.data.labels import MaskFile
 from msnet.data.layout import find_layout
 from msnet.data.options import DataOptions
 from msnet.data.problems import Problem, format_problems, format_unused
+from msnet.data.project.marker import is_project
+from msnet.data.project.reader import ProjectReader
 from msnet.data.reading.all_pairs import PairScan
 from msnet.data.reading.fitting import ShownGreys
 from msnet.data.reading.processes import Processes
 from msnet.data.reading.scan import Facts
-from msnet.data.sample import Sample, block_of
+from msnet.data.reading.to_samples import sample_of
+from msnet.data.sample import Sample
 from msnet.errors import DataError
-from msnet.images import TIFF_SUFFIXES, Window
+from msnet.images import TIFF_SUFFIXES
 from msnet.progress import note
 
 SPLITS = ("train", "val", "test", "all")
@@ -96,14 +99,15 @@ def inspect_dataset(
     processes: Processes | None = None,
 ) -> Dataset:
     """As `open_dataset`, but silent, and with fatal problems in the result. It never writes a file."""
+    if is_project(Path(path)):
+        return _inspect_project(ProjectReader(Path(path), options), classes, splits, processes)
     given = None
     if options.classes:
         given = read_class_file(Path(options.classes))
     root, layout = find_layout(Path(path), options, _class_names(given, classes))
     options = replace(options, undrawn=options.undrawn or layout.undrawn_are)
     findings = layout.findings
-    counts = Counter(pair.split or "all" for pair in layout.pairs)
-    found = {name: counts[name] for name in SPLITS if name in counts}
+    found = _count_splits(pair.split for pair in layout.pairs)
     wanted = _wanted_splits(root, found, splits)
 
     groups = _scan(layout, found, wanted, classes, options, processes)
@@ -125,9 +129,38 @@ def inspect_dataset(
 
     samples = {}
     for name, group in groups.items():
-        samples[name] = tuple(_sample(fact, root, table, reading) for fact in group)
+        samples[name] = tuple(sample_of(fact, root, table, reading) for fact in group)
     check_samples(root, samples, table, options, findings, own_table=classes is None)
     return replace(dataset, classes=table, splits=samples, lines=lines)
+
+
+def _inspect_project(
+    reader: ProjectReader,
+    classes: ClassTable | None,
+    splits: Collection[str] | None,
+    processes: Processes | None,
+) -> Dataset:
+    found = _count_splits(photo.split for photo in reader.labelled)
+    wanted = _wanted_splits(reader.folder, found, splits)
+    read = reader.read(found, wanted, classes, processes)
+    findings = reader.findings
+    return Dataset(
+        root=reader.folder,
+        layout="labelling project",
+        classes=read.classes,
+        splits=read.splits,
+        decisions=findings.decisions,
+        problems=findings.problems,
+        found=found,
+        lines=read.lines,
+        unused=findings.unused,
+        accepted_only=read.accepted_only,
+    )
+
+
+def _count_splits(splits: Iterable[str | None]) -> dict[str, int]:
+    counts = Counter(split or "all" for split in splits)
+    return {name: counts[name] for name in SPLITS if name in counts}
 
 
 def _scan(
@@ -186,42 +219,6 @@ def _no_such_split(root: Path, name: str, splits: Collection[str]) -> DataError:
     if "all" in splits:
         return DataError(f"{root} has no split {name!r}. It has no splits, only 'all'.")
     return DataError(f"{root} has no split {name!r}. It has: {', '.join(splits)}, and all.")
-
-
-def _sample(facts: Facts, root: Path, classes: ClassTable, reading: Reading | None) -> Sample:
-    info, rules = facts.info, reading or classes.reading
-    counts: Counter[int] = Counter()
-    for census in facts.census:
-        for row, pixels in zip(rows_of(census.keys(rules.by_colour), rules), census.table[1], strict=True):
-            counts[row] += int(pixels)
-    del counts[IGNORE]
-    sample = Sample(
-        name=_name(facts.image, root),
-        image=facts.image,
-        labels=facts.labels,  # type: ignore[arg-type]
-        height=info.height,
-        width=info.width,
-        bands=info.bands,
-        dtype=info.dtype,
-        georeferenced=info.georeferenced,
-        counts=dict(sorted(counts.items())),
-        digest=facts.digest,
-        label_digest=facts.label_digest,
-        low=facts.low,
-        high=facts.high,
-        image_size=(info.height, info.width),
-        thumbnail=facts.thumbnail,
-        reading=reading,
-    )
-    if all(census.complete for census in facts.census):
-        return sample
-    return replace(sample, counts=block_of(sample, classes, Window(0, 0, *sample.image_size)).counts)
-
-
-def _name(image: Path, root: Path) -> str:
-    """The path below `root`; for an image outside it, below the folder that they share."""
-    shared = len(os.path.commonprefix([root.parts, image.parts]))  # noqa: RUF071 (of tuples)
-    return "/".join(image.parts[max(shared, 1) :])
 
 
 def class_pixels(samples: Sequence[Sample], classes: ClassTable) -> list[int]:

@@ -1,6 +1,7 @@
 """From a folder to its pairs: list the files, ask the readers, give each pair its split, and name the rest."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,6 +20,10 @@ from msnet.errors import DataError
 
 _SPLIT_ORDER = (None, "train", "val", "test")
 _GIVE_FOLDER = "Give the folder that holds the images and their labels."
+
+
+class NoLabelsError(DataError):
+    """No reader finds any labels in a folder."""
 
 
 def find_layout(path: Path, options: DataOptions, class_names: Sequence[str] | None) -> tuple[Path, Layout]:
@@ -82,7 +87,7 @@ def _read(tree: Tree) -> tuple[Layout, bool]:
         layout = choose_reading(tree, layouts)
         leave_illustrations(tree, layout)
         return layout, False
-    raise DataError(_why_no_pairs(tree))
+    raise NoLabelsError(_why_no_pairs(tree))
 
 
 def _why_no_pairs(tree: Tree) -> str:
@@ -99,7 +104,10 @@ def _why_no_pairs(tree: Tree) -> str:
             others.append(file.name)
     if others:
         message += f" No labels were found in {listing(others, 3)}."
-    return f"{message} Give the folder that holds both images and labels, or name them with --images and --masks."
+    return (
+        f"{message} Give the folder that holds both images and labels, or name them with --images and --masks. "
+        f"To draw labels: msnet label {shlex.quote(str(tree.root))} --out PROJECT"
+    )
 
 
 def _settle_unlabelled(layout: Layout, options: DataOptions) -> None:

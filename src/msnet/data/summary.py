@@ -1,7 +1,5 @@
-"""What `msnet check` gives back: a summary as JSON, the class table as CSV, and a contact sheet."""
+"""What `msnet check` gives back: a summary as JSON, and a contact sheet."""
 
-import csv
-import io
 import math
 from dataclasses import asdict
 from pathlib import Path
@@ -60,31 +58,6 @@ def refusal(path: Path, error: DataError) -> dict[str, Any]:
     problem = Problem("unusable folder", str(path), str(error))
     no_classes = ClassTable([], [], [], Reading({}))
     return summarise(Dataset(path, "none", no_classes, {}, [], [problem]))
-
-
-def class_table_csv(dataset: Dataset) -> bytes:
-    """A CSV for the user to edit and give to `--classes`: a line for each value, colour or shape label."""
-    drawn = any(entry.drawn_as for entry in dataset.lines)
-    text = io.StringIO()
-    writer = csv.writer(text)
-    header = ["value", "colour", "name", "ignore"]
-    if drawn:
-        header.append("drawn_as")
-    writer.writerow(header)
-    for entry in dataset.lines:
-        cells = [entry.value, entry.colour and to_hex(entry.colour), _as_text(entry.name)]
-        cells.append({True: "yes", False: "no", None: ""}[entry.ignore])
-        if drawn:
-            cells.append(_as_text(entry.drawn_as))
-        writer.writerow(cells)
-    return text.getvalue().encode("utf-8-sig")  # with the mark by which Excel knows UTF-8
-
-
-def _as_text(name: str | None) -> str | None:
-    """A spreadsheet would take a name such as "=1+1" for a formula."""
-    if name and name[0] in "=+-@":
-        return f"'{name}"
-    return name
 
 
 def contact_sheet(dataset: Dataset) -> Image.Image:

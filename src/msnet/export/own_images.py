@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from msnet import store
 from msnet.data import DataOptions, Sample, open_dataset
+from msnet.data.project.project_file import images_of
 from msnet.errors import DataError, RunError, SettingsError
 from msnet.evaluation import Subset, draw_subset, select_samples
 from msnet.export.onnx_backend import as_type
@@ -38,7 +39,7 @@ def pictures_to_check(run: Path, config: RunConfig, data: Path | None) -> list[N
     for entry in _spread(splits.get("val") or splits.get("train") or [], _CHECKED):
         for folder in folders:
             with suppress(DataError):  # moved or changed since: drawn pictures check the file all the same
-                pictures.append(_one_pass(folder / entry.name, entry.window, config))
+                pictures.append(_one_pass(images_of(folder) / entry.name, entry.window, config))
                 break
     return pictures
 

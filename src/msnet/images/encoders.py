@@ -107,7 +107,7 @@ def _save(path: Path, values: NDArray[Any], palette: NDArray[np.uint8] | None) -
     if values.dtype == np.int32 and not tiff:
         raise DataError("A PNG cannot hold label values below 0 or past 65535. Renumber the classes.")
     if palette is not None and values.dtype == np.uint8 and path.suffix.lower() == ".png":
-        path.write_bytes(_palette_png(values, _all_colours(palette)))
+        path.write_bytes(palette_png(values, palette))
         return
     image = Image.fromarray(values)
     if palette is not None and image.mode == "L":
@@ -123,9 +123,10 @@ def _all_colours(palette: NDArray[np.uint8]) -> bytes:
     return np.asarray(palette, np.uint8)[:256].tobytes().ljust(768, b"\0")
 
 
-def _palette_png(values: NDArray[np.uint8], colours: bytes) -> bytes:
+def palette_png(values: NDArray[np.uint8], palette: NDArray[np.uint8]) -> bytes:
     """The usual mask. Pillow would hold the GIL five times as long, which limits a GPU's rate."""
     height, width = values.shape
+    colours = _all_colours(palette)
     rows = np.zeros((height, 1 + width), np.uint8)  # each starts with its filter: 0 is none
     rows[:, 1:] = values
     header = struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0)  # 8 bits, with a palette

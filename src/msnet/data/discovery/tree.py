@@ -17,6 +17,7 @@ from msnet.data.discovery.places import Place, Places
 from msnet.data.labels import LabelSource
 from msnet.data.options import DataOptions
 from msnet.data.problems import Findings
+from msnet.data.project.marker import PROJECT_FILE, is_project
 from msnet.errors import DataError
 from msnet.images import IMAGE_SUFFIXES
 
@@ -65,7 +66,7 @@ class Layout:
 
 
 class Tree:
-    """All files below `root`, less hidden ones and trained runs. --images and --masks narrow the views."""
+    """All files below `root`, less hidden ones, runs and projects. --images and --masks narrow the views."""
 
     def __init__(self, root: Path, options: DataOptions) -> None:
         self.root = root
@@ -212,13 +213,19 @@ def walk(root: Path) -> Iterator[Path]:
     """Files in a fixed order. Links to folders are followed, except those that lead back up."""
     for folder, folders, names in os.walk(root, followlinks=True):
         here = Path(folder)
-        if here != root and ("model.safetensors" in names or "pyvenv.cfg" in names or _loops(here, root)):
+        if here != root and (_holds_no_data(here, names) or _loops(here, root)):
             folders.clear()
             continue
         folders[:] = sorted(filter(_may_hold_data, folders))
         for name in sorted(names):
             if not name.startswith((".", "~$")):
                 yield here / name
+
+
+def _holds_no_data(folder: Path, names: Sequence[str]) -> bool:
+    if PROJECT_FILE in names and is_project(folder):
+        return True
+    return "model.safetensors" in names or "pyvenv.cfg" in names
 
 
 def _may_hold_data(folder: str) -> bool:

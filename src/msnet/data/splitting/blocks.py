@@ -16,7 +16,7 @@ def grid(sample: Sample) -> list[Window]:
     """Nearly square blocks that cover an image."""
     side = max(_USUAL_SIDE, math.isqrt(sample.height * sample.width) // _BLOCKS_ACROSS)
     whole = Window(0, 0, sample.height, sample.width)
-    return _divided(whole, max(1, sample.height // side), max(1, sample.width // side))
+    return divided(whole, max(1, sample.height // side), max(1, sample.width // side))
 
 
 def labelled_blocks(wholes: Sequence[Sample], classes: ClassTable, largest: float) -> list[Sample]:
@@ -30,7 +30,7 @@ def labelled_blocks(wholes: Sequence[Sample], classes: ClassTable, largest: floa
             waiting = []
             for window, block in counted:
                 if sum(block.counts.values()) > limit and min(window[2:]) >= 2 * _SMALLEST_SIDE:
-                    waiting += _divided(window, 2, 2)
+                    waiting += divided(window, 2, 2)
                 elif block.counts:
                     blocks.append(block)
     return blocks
@@ -68,7 +68,7 @@ def _drawn_back(window: Window, trained: Sequence[Window]) -> Window:
     return Window(top + above, left + before, height - above - below, width - before - after)
 
 
-def _divided(window: Window, rows: int, columns: int) -> list[Window]:
+def divided(window: Window, rows: int, columns: int) -> list[Window]:
     tops = [window.top + window.height * at // rows for at in range(rows + 1)]
     lefts = [window.left + window.width * at // columns for at in range(columns + 1)]
     cells = []

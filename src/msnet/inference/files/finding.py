@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from msnet.data.project.marker import is_project
+from msnet.errors import DataError
 from msnet.files import OutputFolder
 from msnet.images import IMAGE_SUFFIXES, channel_files
 from msnet.inference.files.label_files import find_masks
@@ -20,6 +22,10 @@ def find_inputs(root: Path) -> list[Path]:
 
     Where there are no photos, the videos.
     """
+    if is_project(root):
+        raise DataError(
+            f"{root} is a labelling project, and holds only masks. Give the folder of its images."
+        )
     pictures, videos = [], []
     unread: Counter[str] = Counter()
     for path in _walk(root, above=[], records=[]):
@@ -50,7 +56,7 @@ def find_inputs(root: Path) -> list[Path]:
 
 def _walk(folder: Path, above: list[str], records: list[OutputFolder]) -> Iterator[Path]:
     real_path = os.path.realpath(folder)
-    if real_path in above:  # a link to a folder that holds it
+    if real_path in above or is_project(folder):  # the first is a link to a folder that holds it
         return
     record = OutputFolder(folder)
     if record:

@@ -7,11 +7,19 @@ from msnet.data.classes.class_files.cells import PUNCTUATION, clean_name
 from msnet.data.classes.class_files.class_list import ClassList, ListedClass, checked
 from msnet.data.classes.class_files.plain import line_entries
 from msnet.data.classes.class_files.structured import entries_in
-from msnet.data.classes.class_files.tabular import table_entries
+from msnet.data.classes.class_files.tabular import class_list_csv, table_entries
 from msnet.data.text import read_structured, read_text
 from msnet.errors import DataError
 
-__all__ = ["ClassList", "ListedClass", "checked", "clean_name", "entries_in", "read_class_file"]
+__all__ = [
+    "ClassList",
+    "ListedClass",
+    "checked",
+    "class_list_csv",
+    "clean_name",
+    "entries_in",
+    "read_class_file",
+]
 
 _MOST_BYTES = 5 * 2**20
 

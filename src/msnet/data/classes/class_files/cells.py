@@ -10,6 +10,7 @@ from msnet.data.classes.class_files.class_list import ListedClass
 
 WHOLE_NUMBER = r"[+-]?\d+(?:[.,]0+)?"
 PUNCTUATION = " \t,;:=|\"'"
+FORMULA = r"'*[=+\-@]"  # how a name starts that needs one more apostrophe in a spreadsheet
 _BANDS = ("red", "green", "blue")
 # Each field's headings, the surest first.
 _HEADINGS = {
@@ -89,7 +90,7 @@ def as_name(item: Any) -> str:
     if not isinstance(item, int | float | str) or not str(item).strip():
         raise ValueError("a class has no name")
     # An apostrophe is how a name such as "=x" stays text in a spreadsheet.
-    return clean_name(re.sub(r"^'(?=[=+\-@])", "", str(item)))
+    return clean_name(re.sub(rf"^'(?={FORMULA})", "", str(item)))
 
 
 def clean_name(name: str) -> str:

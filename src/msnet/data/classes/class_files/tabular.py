@@ -1,10 +1,13 @@
 """Class lists as tables with a header."""
 
 import csv
+import io
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msnet.data.classes.class_files.cells import PUNCTUATION, entry_of, find_columns, is_number
+from msnet.classes import to_hex
+from msnet.data.classes.class_files.cells import FORMULA, PUNCTUATION, entry_of, find_columns, is_number
 from msnet.data.classes.class_files.class_list import ListedClass
 
 _MOST_TITLE_LINES = 20
@@ -51,6 +54,8 @@ def _find_header(lines: Sequence[str]) -> _Header | None:
             header = _Header(at, delimiter, cells, find_columns(cells))
             if _is_likely(header) and ("name" in header.columns or len(lines) > 1):
                 headers.append(header)
+            if {"value", "colour", "name", "ignore"} <= header.columns.keys():  # whatever the names look like
+                return header
     return max(headers, key=lambda header: len(header.columns), default=None)
 
 
@@ -93,3 +98,28 @@ def _with_value_column(header: _Header, rows: Sequence[Sequence[str]]) -> dict[s
             raise ValueError("several columns hold numbers. Head the one with the masks' values 'value'")
         columns["value"] = numbers[0]
     return columns
+
+
+def class_list_csv(entries: Sequence[ListedClass]) -> bytes:
+    """A table for the user to edit: a line for each value, colour or shape label."""
+    drawn = any(entry.drawn_as for entry in entries)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    header = ["value", "colour", "name", "ignore"]
+    if drawn:
+        header.append("drawn_as")
+    writer.writerow(header)
+    for entry in entries:
+        cells = [entry.value, entry.colour and to_hex(entry.colour), _as_text(entry.name)]
+        cells.append({True: "yes", False: "no", None: ""}[entry.ignore])
+        if drawn:
+            cells.append(_as_text(entry.drawn_as))
+        writer.writerow(cells)
+    return text.getvalue().encode("utf-8-sig")  # with the mark by which Excel knows UTF-8
+
+
+def _as_text(name: str | None) -> str | None:
+    """A spreadsheet would take a name such as "=1+1" for a formula."""
+    if name and re.match(FORMULA, name):
+        return f"'{name}"
+    return name
