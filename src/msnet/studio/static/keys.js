@@ -6,12 +6,12 @@ import { byId, element } from "./dom.js";
 import { on } from "./events.js";
 
 const BY_NAME = Object.assign({}, ...Object.values(COMMANDS));
-const TYPING = "input:not([type=range], [type=checkbox]), select";
+const TYPING = "input:not([type=range], [type=checkbox])";
 const KEY_NAMES = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Escape: "Esc" };
 const GESTURES = [
-  ["Pan", "Space or right button, and drag"],
+  ["Pan", "Space and drag, or right-drag"],
   ["Zoom", "Wheel"],
-  ["Zoom and pan", "Two fingers"],
+  ["Both", "Two fingers"],
   ["Erase", "The pen's other end"],
 ];
 
@@ -62,16 +62,19 @@ function onKeyDown(event) {
 
 function belongsToControl({ target, key }) {
   if (target.matches(TYPING)) return true;
-  if (key.startsWith("Arrow")) return target.matches("input");
-  return (key === " " || key === "Enter") && target.matches("button, a, summary, input");
+  if (key.startsWith("Arrow")) return target.matches("input, select");
+  return (key === " " || key === "Enter") && target.matches("button, a, summary, input, select");
 }
 
 /** The key as the commands spell it. Symbols go by what is typed, whatever it takes on the user's keyboard. */
 function keyOf(event) {
-  const isLetter = /^[a-z]$/i.test(event.key);
-  const isSymbol = event.key.length === 1 && !isLetter;
+  let key = event.key;
+  // A letter of another alphabet counts as the Latin one in its place.
+  if (/^\p{L}$/u.test(key) && /\W/.test(key)) key = event.code.replace("Key", "");
+  const isLetter = /^[a-z]$/i.test(key);
+  const isSymbol = key.length === 1 && !isLetter;
   if (event.altKey && !isSymbol) return null;
-  let key = isLetter ? event.key.toUpperCase() : event.key;
+  if (isLetter) key = key.toUpperCase();
   if (event.shiftKey && !isSymbol) key = `Shift+${key}`;
   // Windows reports AltGr as Ctrl and Alt.
   if (event.metaKey || (event.ctrlKey && !event.altKey)) key = `Ctrl+${key}`;

@@ -4,7 +4,7 @@ import { NONE } from "./raster.js";
 
 const WHITE = 0xffffff;
 const SHADE = 0x140c08;
-const STRIPE_PERIOD = 9;
+const STRIPE_PERIOD = 8;
 const UNSURE_COLORS = unsureColors();
 
 /** Each class's colour by its value, packed as 0xBBGGRR. */
@@ -30,16 +30,22 @@ export function colorLabels(raster, labels, palette, opacity, filled) {
   const fill = filled ? opacity : 0;
   const rim = alpha(4 * opacity);
   const solid = alpha(drawnOpacity(fill));
-  const gap = alpha(0.6 * fill);
+  const shadow = alpha(1.4 * opacity);
+  const stripe = alpha(1.5 * fill);
+  const tint = alpha(fill);
   const period = STRIPE_PERIOD * raster.lineWidth;
   const pixels = raster.blank();
   for (let y = 0, at = 0; y < raster.height; y++) {
     for (let x = 0; x < raster.width; x++, at++) {
       if (drawn[at] !== NONE) {
         pixels[at] = drawnEdges[at] ? WHITE | rim : palette[drawn[at]] | solid;
+      } else if (drawnEdges[at]) {
+        pixels[at] = SHADE | shadow;
       } else if (accepted[at] !== NONE) {
-        const inside = (x + y) % period < period / 3 ? solid : gap;
-        pixels[at] = palette[accepted[at]] | (acceptedEdges[at] ? rim : inside);
+        const color = palette[accepted[at]];
+        if (acceptedEdges[at]) pixels[at] = darker(color) | rim;
+        else if ((x + y) % period < period / 4) pixels[at] = darker(color) | stripe;
+        else pixels[at] = color | tint;
       }
     }
   }
@@ -124,6 +130,10 @@ function unsureColors() {
 
 function pack(red, green, blue) {
   return red | (green << 8) | (blue << 16);
+}
+
+function darker(color) {
+  return (color >> 1) & 0x7f7f7f;
 }
 
 function alpha(opacity) {

@@ -50,6 +50,7 @@ function nextStep() {
     if (settings.pane === "train") return [];
     return ["Mostly right on new images?", { button: "Train", run: () => change({ pane: "train" }) }];
   }
+  if (state.counts.labelled > 2) return [];
   return ["Paint over its mistakes, then go to the next image"];
 }
 

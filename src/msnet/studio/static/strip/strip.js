@@ -34,7 +34,11 @@ export function startStrip() {
     const { labelled, items } = state.counts;
     setText(byId("counts"), `${labelled.toLocaleString("en")} of ${items.toLocaleString("en")} labelled`);
     if (resumed) forgetFailures(track);
-    if (itemsChanged) refresher.request();
+    if (!itemsChanged) return;
+    // The order may have changed. The strip follows the open item, unless the user has scrolled away from it.
+    const index = listing.items.findIndex((entry) => entry.key === item?.key);
+    if (index >= 0 && isInSight(listing.offset + index)) revealWanted = true;
+    refresher.request();
   });
   on("item", (changes) => {
     if (!changes?.opened) return;
@@ -73,7 +77,6 @@ function listingQuery(more = {}) {
 
 function restart() {
   scroller.scrollLeft = 0;
-  byId("listing").blur();
   refresher.request();
 }
 
@@ -104,9 +107,13 @@ function scrolled() {
   return scroller.scrollLeft * gearing();
 }
 
-function reveal(position) {
+function isInSight(position) {
   const left = position * CARD_PITCH - scrolled();
-  if (left >= 0 && left + CARD_PITCH <= scroller.clientWidth) return;
+  return left >= 0 && left + CARD_PITCH <= scroller.clientWidth;
+}
+
+function reveal(position) {
+  if (isInSight(position)) return;
   scroller.scrollLeft = ((position + 0.5) * CARD_PITCH - scroller.clientWidth / 2) / gearing();
 }
 
