@@ -10,3 +10,14 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("no ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    pytest.importorskip("selenium")
+    from benchmarks.browser import has_chromium, start_chromium
+
+    if not has_chromium():
+        pytest.skip("no Chromium")
+    with start_chromium(tmp_path_factory.mktemp("profile")) as session:
+        yield session

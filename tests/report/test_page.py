@@ -1,6 +1,4 @@
-import os
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -41,27 +39,6 @@ def evaluation_of(pairs, count, scale=1, **extra):
     return Evaluation(
         classes, Scores(sum(matrices)), np.ones((5, count), int), images, len(images), len(images), **extra
     )
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    webdriver = pytest.importorskip("selenium.webdriver")
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not chromium or not driver:
-        pytest.skip("no Chromium")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    for flag in (
-        *flags.split(),
-        "disable-component-update",
-        f"user-data-dir={tmp_path_factory.mktemp('user')}",
-    ):
-        options.add_argument(f"--{flag}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
-        yield session
 
 
 @pytest.mark.parametrize("width", [340, 800, 1300])
