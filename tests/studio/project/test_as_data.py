@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+import msnet
 from msnet.classes import ClassTable
 from msnet.data import block_of, read_labels, with_accepted
 from msnet.errors import DataError
@@ -13,6 +14,7 @@ from msnet.inference.files.finding import find_inputs
 from msnet.studio.project import Accept, Erase, Project, ProjectError
 from tests.data.builders import faults, folder, look, names_at, photo, read, valued
 from tests.studio.project.folders import NONE, apply, box, geotiff, started
+from tests.training.helpers import train
 
 SOIL = np.full((40, 56), 2, np.uint8)
 
@@ -130,3 +132,23 @@ def test_predict_takes_no_mask_of_a_project_for_a_photo(tmp_path):
     assert find_inputs(tmp_path) == [item.path for item in project.items()]
     with pytest.raises(DataError, match="Give the folder of its images"):
         find_inputs(project.folder)
+
+
+def test_training_goes_on_while_the_labels_change(tmp_path):
+    def meddle(event):
+        if len(project.classes()) == 3:
+            apply(project, project.items()[0], Erase(100, [(0, 0)]))
+            project.delete_class(3)
+            project.change_class(1, name="blade")
+
+    with started(tmp_path, names=[f"{number}.png" for number in range(5)]) as project:
+        project.add_class("no pixels yet")
+        for item in project.items()[:4]:
+            apply(project, item, box(1, 0, 0, 10, 10), box(2, 20, 20, 25, 25))
+        apply(project, project.items()[1], Accept(SOIL))
+        apply(project, project.items()[4], Accept(SOIL))
+        segmenter = train(project.folder, project.runs / "1", callbacks=[meddle])
+        assert segmenter.classes.names == ["leaf", "soil", "no pixels yet"]
+        assert set(np.unique(segmenter.predict(project.items()[0].path).labels)) <= {1, 2, 3}
+        scores = msnet.evaluate(project.runs / "1", project.folder, split="all").scores
+    assert scores.matrix.sum(axis=1).tolist() == [300, 75, 0]

@@ -110,6 +110,16 @@ def test_the_class_file_may_be_edited_while_it_is_open(tmp_path):
     assert "holds 2, which is not in" in faults(look(project.folder))[0].message
 
 
+def test_a_merge_is_taken_back_in_the_class_file(tmp_path):
+    with started(tmp_path) as project:
+        apply(project, project.items()[0], box(1, 0, 0, 9, 9), box(2, 9, 9, 12, 12))
+        project.merge_class(2, into=1)
+        path = project.folder / "classes.csv"
+        path.write_bytes(path.read_bytes().replace(b"leaf,no,soil", b"ground,no,soil"))
+        assert names(project) == ["leaf", "ground"]
+        assert project.labels(project.items()[0]).pixels() == {1: 81, 2: 9}
+
+
 def test_a_runs_classes_start_a_project(tmp_path):
     table = ClassTable.from_names(["road", "crack", "joint"], [0, 255, 7])
     with Project.open(photos(tmp_path / "photos"), tmp_path / "project", classes=table) as project:

@@ -49,7 +49,9 @@ class ClassSet:
             lines[entry.value] = ClassLine(
                 entry.value, entry.name, colour, bool(entry.ignore), entry.drawn_as
             )
-        return cls(tuple(lines.values()))
+        classes = cls(tuple(lines.values()))
+        # A merged class to which the user has given a name of its own is merged no more.
+        return classes.with_lines(line._replace(drawn_as=None) for line in classes.live)
 
     def entries(self) -> tuple[ListedClass, ...]:
         entries = []

@@ -103,7 +103,7 @@ class ClassEditor:
             line = _live(classes, value)
             if name is not None:
                 line = line._replace(name=_checked_name(name, classes, value))
-            line = line._replace(colour=_checked_colour(colour) or line.colour, drawn_as=None)
+            line = line._replace(colour=_checked_colour(colour) or line.colour)
             renamed = [member._replace(name=line.name) for member in classes.members(value)]
             self._save_lines([*renamed, line])
             return LabelClass.of(line)
@@ -116,7 +116,7 @@ class ClassEditor:
             merged = []
             for member in classes.members(value):
                 merged.append(member._replace(name=target.name, drawn_as=member.drawn_as or member.name))
-            self._save_lines([*merged, target._replace(drawn_as=None)])
+            self._save_lines(merged)
 
     def delete(self, value: int) -> None:
         with self.changing() as (_, classes):

@@ -25,15 +25,22 @@ _AMBIGUOUS = ("two readings", "ambiguous pair")
 
 
 def with_first_labels(definitions: Definitions, data: Photos) -> Definitions:
-    """With the classes of a sample of DATA's labels. Refuses labels that could be read in two ways."""
+    """With the classes of a sample of DATA's labels, whose faults join `data.findings`.
+
+    Refuses labels that could be read in two ways: the user would mend the wrong ones.
+    """
     if definitions.file.data_labels is not None:
         return definitions
-    findings = Findings(problems=list(data.findings.problems))
-    definitions = with_labels_of(definitions, _scan(_first_pairs(data.pairs), data, findings), data, findings)
-    ambiguous = _ambiguous(findings)
-    if ambiguous:
+    facts = _scan(_first_pairs(data.pairs), data, data.findings)
+    try:
+        definitions = with_labels_of(definitions, facts, data, data.findings)
+        refusal = format_problems(_ambiguous(data.findings))
+    except DataError as error:
+        refusal = str(error)
+    if refusal:
         raise DataError(
-            f"The labels in {data.root} cannot be used as they are.\n{format_problems(ambiguous)}"
+            f"The labels in {data.root} cannot be used as they are.\n{refusal}\n"
+            "To start without them, give a folder that holds only the images."
         )
     return definitions
 

@@ -93,7 +93,7 @@ class Project:
     def problems(self) -> list[str]:
         """A sentence or two for each kind of fault in DATA or in the project."""
         by_kind = defaultdict(list)
-        for problem in self._listing.problems + self._store.brought.problems:
+        for problem in dict.fromkeys(self._listing.problems + self._store.brought.problems):
             by_kind[problem.kind].append(problem.message)
         sentences = []
         for first, *others in by_kind.values():
