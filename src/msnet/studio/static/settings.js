@@ -9,7 +9,7 @@ export const settings = {
   tool: "brush", // brush, eraser, polygon, region or hand
   classValue: null,
   brushSize: 16, // a diameter on the screen, so that zooming in gives a finer brush
-  opacity: 0.4,
+  opacity: 0.35,
   overlay: "classes", // classes, unsure or disagreement
   overlayHidden: false,
   pane: "label", // or train

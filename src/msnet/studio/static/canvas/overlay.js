@@ -4,7 +4,7 @@ import { NONE } from "./raster.js";
 
 const WHITE = 0xffffff;
 const SHADE = 0x140c08;
-const STRIPE_PERIOD = 8;
+const STRIPE_PERIOD = 10;
 const UNSURE_COLORS = unsureColors();
 
 /** Each class's colour by its value, packed as 0xBBGGRR. */
@@ -18,7 +18,7 @@ export function paletteOf(classes) {
 }
 
 export function drawnOpacity(opacity) {
-  return Math.min(1, 2 * opacity);
+  return Math.min(1, 2.4 * opacity);
 }
 
 /** With `filled` false, only the outlines. */
@@ -31,7 +31,7 @@ export function colorLabels(raster, labels, palette, opacity, filled) {
   const rim = alpha(4 * opacity);
   const solid = alpha(drawnOpacity(fill));
   const shadow = alpha(1.4 * opacity);
-  const stripe = alpha(1.5 * fill);
+  const stripe = alpha(1.8 * fill);
   const tint = alpha(fill);
   const period = STRIPE_PERIOD * raster.lineWidth;
   const pixels = raster.blank();
@@ -43,8 +43,11 @@ export function colorLabels(raster, labels, palette, opacity, filled) {
         pixels[at] = SHADE | shadow;
       } else if (accepted[at] !== NONE) {
         const color = palette[accepted[at]];
+        // A dark stripe beside a bright one, so that they show on any picture.
+        const phase = (x + y) % period;
         if (acceptedEdges[at]) pixels[at] = darker(color) | rim;
-        else if ((x + y) % period < period / 4) pixels[at] = darker(color) | stripe;
+        else if (phase < period / 5) pixels[at] = darker(color) | stripe;
+        else if (phase < (2 * period) / 5) pixels[at] = color | stripe;
         else pixels[at] = color | tint;
       }
     }

@@ -25,7 +25,7 @@ function showStatus() {
 
 function showChange(share) {
   setText(byId("change-value"), percent(share));
-  setText(byId("change-text"), "of the image changed with your last edit");
+  setText(byId("change-text"), "of the image changed with your last strokes");
   const bars = byId("change-bars");
   const bar = element("i");
   // The root keeps the small changes of a settling model in sight beside the first large ones.

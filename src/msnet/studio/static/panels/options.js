@@ -9,7 +9,7 @@ import { state } from "../server/state.js";
 import { activeClass, change, settings } from "../settings.js";
 
 // Labels that cover a whole image would hide it at the usual opacity.
-const REVIEW_OPACITY = 0.2;
+const REVIEW_OPACITY = 0.15;
 
 export function startOptions() {
   if (state.review) settings.opacity = REVIEW_OPACITY;

@@ -8,7 +8,7 @@ import { connection, state } from "../server/state.js";
 import { attempt } from "./notices.js";
 
 const CONNECTION_TROUBLES = {
-  lost: "The page has lost the server. If it has stopped, run the same msnet command again, and the page will reconnect.",
+  lost: "The page has lost the server. If it has stopped, run the same msnet command again.",
   refused: "The server no longer knows this address. Open the one that msnet printed when it started.",
 };
 
@@ -41,7 +41,8 @@ function showSaving() {
   byId("discard").hidden = unsaved.length === 0;
   if (!trouble) return;
   let consequence = "All that you drew is saved.";
-  if (unsaved.length > 0) consequence = `Not saved yet: ${waiting}. Keep this tab open; it keeps trying.`;
+  if (unsaved.length > 0)
+    consequence = `Not saved yet: ${waiting}. Leave this tab open, and it will keep trying.`;
   setText(byId("trouble-text"), `${trouble} ${consequence}`);
 }
 

@@ -26,6 +26,7 @@ class Item {
   #savedEdits = []; // on disk, but not yet in `labels`
   #modelVersion = -1; // of the last answer about a prediction
   #edited = false; // since the last request for a prediction
+  #beforeEdits = null; // the prediction that was on the screen when the user began to edit
   #details = this.#refresher(() => this.#loadDetails());
   #image = this.#refresher(() => this.#loadImage());
   #labels = this.#refresher(() => this.#loadLabels());
@@ -47,13 +48,14 @@ class Item {
   }
 
   edit(edit) {
-    if (this.ready) enqueue(this, edit);
+    if (!this.ready) return;
+    this.#beforeEdits ??= this.prediction;
+    enqueue(this, edit);
   }
 
   /** The edits that `labels` does not show yet, oldest first. */
   pendingEdits() {
-    const waiting = unsaved.filter((entry) => entry.key === this.key);
-    return [...this.#savedEdits, ...waiting].map((entry) => entry.edit);
+    return [...this.#savedEdits, ...this.#unsaved()].map((entry) => entry.edit);
   }
 
   reloadImage() {
@@ -73,7 +75,7 @@ class Item {
       return;
     }
     if (itemsChanged && !this.error) this.#details.request();
-    if (this.ready) this.#prediction.request();
+    this.#prediction.request();
   }
 
   followSaved({ edit, details }) {
@@ -131,7 +133,7 @@ class Item {
 
   async #loadPrediction() {
     const afterEdit = this.#edited;
-    if (!this.ready || (!afterEdit && this.#modelVersion >= state.model.version)) return;
+    if (!this.ready || !(afterEdit || this.#isPredictionStale())) return;
     const revision = this.revision;
     this.#edited = false;
     this.#modelVersion = state.model.version;
@@ -143,13 +145,35 @@ class Item {
         prediction.revision = revision;
         this.#modelVersion = Math.max(this.#modelVersion, prediction.model_version);
       }
-      let changed = null;
-      if (afterEdit && prediction) changed = prediction.id === this.prediction?.id ? 0 : prediction.changed;
       this.prediction = prediction;
-      emit("prediction", { changed });
+      emit("prediction", { changed: afterEdit ? this.#takeChange() : null });
     } finally {
       this.#setPredicting(false);
     }
+  }
+
+  #isPredictionStale() {
+    // The answer to an edit that is on its way will ask for a prediction anyway.
+    if (this.prediction && this.#unsaved().length > 0) return false;
+    return this.#modelVersion < state.model.version;
+  }
+
+  #unsaved() {
+    return unsaved.filter((entry) => entry.key === this.key);
+  }
+
+  /** The share of pixels that the last edits changed; null while more edits are under way. */
+  #takeChange() {
+    if (this.#edited || this.#unsaved().length > 0) return null;
+    const before = this.#beforeEdits?.classes;
+    const after = this.prediction?.classes;
+    this.#beforeEdits = null;
+    if (!before || before.length !== after?.length) return null;
+    let changed = 0;
+    for (let at = 0; at < after.length; at++) {
+      if (before[at] !== after[at]) changed++;
+    }
+    return changed / after.length;
   }
 
   #setPredicting(predicting) {
