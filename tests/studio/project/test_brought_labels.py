@@ -135,6 +135,16 @@ def test_a_class_that_the_first_labels_lack(tmp_path, monkeypatch, finder):
     np.testing.assert_array_equal(names_at(dataset, 1) == "class 2", masks[1] == 2)
 
 
+def test_closing_ends_the_reading(tmp_path, monkeypatch):
+    monkeypatch.setattr(data_labels, "_FIRST_PAIRS", 1)
+    data = folder(tmp_path / "data", valued(0, 1))
+    save(data / "masks/2.png", "a fault, which a whole reading would report")
+    project = Project.open(data, tmp_path / "project")
+    project.close()
+    project.finish_reading()
+    assert not project.problems()
+
+
 def test_labels_that_fit_the_stored_pixels_are_turned(tmp_path):
     exif = Image.Exif()
     exif[274] = 6

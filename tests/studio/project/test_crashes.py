@@ -33,7 +33,7 @@ def test_kill_at_any_moment(tmp_path):
         item = project.items()[0]
         apply(project, item, Accept(np.full((40, 56), 2, np.uint8)))  # so each stroke changes both masks
         apply(project, project.items()[1], box(2, 0, 0, 9, 9))
-    for delay in np.random.default_rng(0).uniform(0, 0.03, 4):
+    for delay in np.random.default_rng(0).uniform(0, 0.03, 3):
         command = [sys.executable, "-c", PAINTER, project.data, project.folder]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
             try:

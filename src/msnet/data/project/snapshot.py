@@ -24,7 +24,7 @@ class Snapshot:
         """The drawn masks and the accepted ones. Reports those that have no image, or cannot be decoded."""
         return self._matched(self._drawn, data), self._matched(self._accepted, data)
 
-    def check_values(self, known: Container[int], class_file: Path) -> None:
+    def check_values(self, known: Container[int | str], class_file: Path) -> None:
         unknown: dict[int, Path] = {}
         for path, values in self.values_in.items():
             for value in values:

@@ -35,7 +35,7 @@ class ClassEditor:
 
     def __init__(self, folder: Path, file: ProjectFile) -> None:
         self._folder = folder
-        self._is_open = True
+        self.closed = threading.Event()
         self.clock = Clock()  # the masks' too, so that a change of classes is newer than any of them
         self._path = folder / CLASS_FILE
         self._lock = threading.RLock()
@@ -46,10 +46,10 @@ class ClassEditor:
 
     def close(self) -> None:
         with self._lock:
-            self._is_open = False
+            self.closed.set()
 
     def require_open(self) -> None:
-        if not self._is_open:
+        if self.closed.is_set():
             raise ProjectError(
                 f"{self._folder} has been closed, so nothing was saved. Start `msnet label` again."
             )

@@ -1,14 +1,14 @@
 """The labels that came with the images. A few give the classes at the start, and the rest are read later."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 from msnet.classes import Reading
 from msnet.data.discovery.tree import Pair, spread
-from msnet.data.labels import LabelSource, Raw, SizeError, codes_in, keys_of
+from msnet.data.labels import Blank, LabelSource, Raw, Size, SizeError, codes_in, keys_of
 from msnet.data.problems import Findings, Problem, format_problems
 from msnet.data.project.brought import Definitions, unknown_keys, with_labels_of
 from msnet.data.project.masks import Plane, brought_values
@@ -16,7 +16,7 @@ from msnet.data.project.photos import Photos
 from msnet.data.reading.all_pairs import PairScan
 from msnet.data.reading.scan import Facts
 from msnet.errors import DataError, MSNetError
-from msnet.images import ImageInfo, image_info
+from msnet.images import ImageInfo, Window, image_info
 from msnet.studio.project.class_editor import ClassEditor
 from msnet.studio.project.items import Item
 
@@ -45,6 +45,28 @@ def with_first_labels(definitions: Definitions, data: Photos) -> Definitions:
     return definitions
 
 
+class ClosedError(MSNetError):
+    """The project was closed while its labels were being read."""
+
+
+@dataclass(frozen=True, slots=True)
+class _WhileOpen:
+    """Labels that end a scan once the project is closed. The program could not exit before it."""
+
+    source: LabelSource
+    closed: threading.Event
+
+    @property
+    def path(self) -> Path:
+        return self.source.path
+
+    def read(self, size: Size, windows: Sequence[Window | None], line_width: int) -> Iterator[Raw]:
+        for raw in self.source.read(size, windows, line_width):
+            if self.closed.is_set():
+                raise ClosedError("The project has been closed.")
+            yield raw
+
+
 class DataLabels:
     def __init__(self, data: Photos, editor: ClassEditor) -> None:
         self._data, self._editor = data, editor
@@ -71,13 +93,18 @@ class DataLabels:
             if self._fitted is not None:
                 return
             findings = Findings()
-            facts = _scan(self._data.pairs, self._data, findings)
+            facts = _scan(list(map(self._while_open, self._data.pairs)), self._data, findings)
             try:
                 self._add_classes(facts, findings)
             except (MSNetError, OSError) as error:
                 findings.fail("unusable masks", self._data.root, str(error))
             self.problems = findings.problems
             self._fitted = {fact.image: fact.labels for fact in facts}
+
+    def _while_open(self, pair: Pair) -> Pair:
+        if isinstance(pair.labels, Blank):  # which the scan must recognise
+            return pair
+        return pair._replace(labels=_WhileOpen(pair.labels, self._editor.closed))
 
     def _add_classes(self, facts: Sequence[Facts], findings: Findings) -> None:
         with self._editor.changing() as definitions:

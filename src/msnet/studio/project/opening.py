@@ -78,7 +78,9 @@ def _settled(
     if not photos.photos:
         raise ProjectError(f"{data} holds no JPEG, PNG, TIFF, BMP or WebP image. Unpack any archive first.")
     definitions = before._replace(file=file.at(data, folder, _file_sizes(photos)))
-    definitions = definitions.with_classes(definitions.classes)  # notes the names that were typed into the file
+    definitions = definitions.with_classes(
+        definitions.classes
+    )  # notes the names that were typed into the file
     if classes and not definitions.classes.lines:
         definitions, _ = with_table(definitions, classes, {})
     if photos.pairs:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -19,7 +19,7 @@ from msnet.errors import DataError
 from msnet.images import ImageInfo, Picture, read_image
 from msnet.studio.project import opening
 from msnet.studio.project.class_editor import LabelClass
-from msnet.studio.project.data_labels import DataLabels
+from msnet.studio.project.data_labels import ClosedError, DataLabels
 from msnet.studio.project.edits import Edit
 from msnet.studio.project.items import Headers, Item, is_mosaic, list_items
 from msnet.studio.project.label_store import Labels, LabelStore, Status
@@ -88,7 +88,8 @@ class Project:
     def finish_reading(self) -> None:
         """Read all of DATA's labels, unless an earlier start has. It may take long, and may add classes."""
         if self.review and not self._editor.definitions.file.all_labels_read:
-            self._store.brought.read_all()
+            with suppress(ClosedError):
+                self._store.brought.read_all()
 
     def problems(self) -> list[str]:
         """A sentence or two for each kind of fault in DATA or in the project."""
