@@ -29,6 +29,10 @@ def paint(client):
     return red, blue
 
 
+def has_stepped(job):
+    return job["status"] != "running" or (job["progress"] is not None and "step" in job["message"])
+
+
 def paste(command, *more):
     program, *arguments = shlex.split(command)
     assert program == "msnet"
@@ -47,9 +51,7 @@ def test_a_stopped_training_keeps_its_model_which_the_overlay_takes_up(start, ru
         _, blue = paint(client)
         client.api("jobs/train", {"minutes": 60})
         assert client.send("api/jobs/predict", {}).status == 409
-        state = client.until(
-            lambda state: state["jobs"]["train"]["progress"] is not None or "Error" in str(state)
-        )
+        state = client.until(lambda state: has_stepped(state["jobs"]["train"]))
         assert state["jobs"]["train"]["status"] == "running", state["jobs"]["train"]
         client.api("jobs/train/stop", {})
         job = client.finish("train")

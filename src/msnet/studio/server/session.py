@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from msnet.studio.project import Edit, Item, Labels, Project
@@ -21,6 +22,8 @@ class Session:
         self.previews = Previews(project)
         self.runs = Runs(project, start)
         self.model = OverlayModel(project, self.changes)
+        # Always the same one, since torch keeps its workers and kernels for each thread that calls it.
+        self.model_thread = ThreadPoolExecutor(1, "msnet-model")
         self.strip = Strip(project, self.model, self.changes)
         self.jobs = Jobs(project, self.runs, self.model, self.changes)
         self.background = Background(project, self.model, self.strip, self.jobs, self.changes)
@@ -33,7 +36,15 @@ class Session:
     def close(self) -> None:
         self.jobs.close()
         self.background.close()
+        self.model_thread.shutdown(cancel_futures=True)
         self.model.close()
+
+    def open(self, item: Item) -> None:
+        """The item that the user looks at goes before all other work."""
+        if item != self.model.open_item:
+            self.background.hold()
+            self.model.open_item = item
+            self.model_thread.submit(self.model.prepare, item)
 
     def edit(self, item: Item, edit: Edit, revision: int, edit_id: str | None) -> Labels:
         """Returns once the edit is on disk."""

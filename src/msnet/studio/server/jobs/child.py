@@ -82,6 +82,7 @@ class Child:
         if progress:
             self.progress = min(int(progress[1]) / 100, 1)
         else:
+            self.progress = None  # that of an earlier stage
             self.log.append(line)
         self._on_output()
 

@@ -97,7 +97,13 @@ class Jobs:
     def _ended(self) -> None:
         with self._lock:
             kind, self._running = self._running, None
-            if kind == "train" and not self._closed and self._runs.refresh():
-                self._children = {kind: self._children[kind]}  # the others were about the earlier model
-                self._model.load(self._runs.current)
+            if kind == "train" and not self._closed:
+                self._take_up_model(self._children[kind])
         self._changes.announce()
+
+    def _take_up_model(self, training: Child) -> None:
+        if self._runs.refresh():
+            self._children = {"train": training}  # the others were about the earlier model
+            self._model.load(self._runs.current)
+        elif training.was_stopped:
+            training.message = "Stopped before the first step, so there is no new model."

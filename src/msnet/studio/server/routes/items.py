@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 from pydantic import Field
-from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -76,19 +75,8 @@ def list_items(request: Request) -> Response:
 
 def open_item(request: Request) -> Response:
     session, item = session_of(request), item_of(request)
-    is_another = item != session.model.open_item
-    if is_another:
-        session.background.hold()
-        session.model.open_item = item
-    response = json_response(describe_open_item(session, item, session.project.labels(item)))
-    if is_another:
-        response.background = BackgroundTask(_prepare, request, item)
-    return response
-
-
-async def _prepare(request: Request, item: Item) -> None:
-    async with request.app.state.model_turn:
-        await run_in_threadpool(session_of(request).model.prepare, item)
+    session.open(item)
+    return json_response(describe_open_item(session, item, session.project.labels(item)))
 
 
 def next_item(request: Request) -> Response:

@@ -1,5 +1,6 @@
 """An item's labels, its prediction, and edits. Masks travel as planes of raw bytes, which the page colours."""
 
+import asyncio
 import json
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -73,12 +74,12 @@ def get_labels(request: Request) -> Response:
 
 
 async def get_prediction(request: Request) -> Response:
-    model, item = session_of(request).model, item_of(request)
+    session, item = session_of(request), item_of(request)
     async with request.app.state.model_turn:
         if await request.is_disconnected():  # the user has moved on
             return Response(status_code=204)
-        version = model.version
-        prediction = await run_in_threadpool(model.predict, item)
+        version = session.model.version
+        prediction = await asyncio.wrap_future(session.model_thread.submit(session.model.predict, item))
     if prediction is None:
         return Response(status_code=204)
     facts = {"id": prediction.id, "model_version": version, "changed": prediction.changed}
