@@ -1,5 +1,6 @@
 """`msnet label`."""
 
+import os
 import signal
 import time
 from contextlib import suppress
@@ -60,6 +61,8 @@ def label(
         _on_stop_signals(signal.SIG_IGN)  # a second Ctrl-C would leave a training behind
         with suppress(OSError):  # the terminal may be gone
             note("Stopping.")
+    # All is saved. Python would now wait for the threads that load the model or read the folder.
+    os._exit(0)
 
 
 def _on_stop_signals(handler: Any) -> None:

@@ -184,6 +184,10 @@ def test_the_strip_pages_finds_and_notices_new_images(client, data):
     assert (page["total"], page["position"]) == (4, 3)
     assert [item["name"] for item in page["items"]] == ["1.png", "2.png"]
     assert client.keys("find=2.PNG") == [keys[2]]
+    leaf = client.add_class("leaf")
+    for key in (keys[3], keys[1]):
+        client.stroke(key, leaf, 9)
+    assert client.keys("order=suggested")[:2] == [keys[3], keys[1]]
     shutil.copy(data / "0.png", data / "later.png")
     client.send("")
     client.until(lambda state: state["counts"]["items"] == 5)

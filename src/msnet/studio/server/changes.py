@@ -39,6 +39,8 @@ class Changes:
         try:
             yield
         except Exception as error:
+            if self._closed:  # the work was cut short
+                return
             if not isinstance(error, MSNetError | OSError | MemoryError):
                 logging.getLogger(__name__).exception(consequence)
             text = f"{consequence} {str(error) or type(error).__name__}"

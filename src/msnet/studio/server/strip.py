@@ -49,12 +49,21 @@ class Strip:
         if find:
             items = [item for item in items if find.casefold() in item.name.casefold()]
         if order == "suggested":
-            ranks = {item.key: rank for rank, item in enumerate(self.suggested)}
-            return sorted(items, key=lambda item: ranks.get(item.key, len(ranks)))
+            return self._in_working_order(items)
         if order == "doubtful":
             doubts = self._model.doubts
             return sorted(items, key=lambda item: -doubts.get(item.key, -1))
         return items
+
+    def _in_working_order(self, items: Sequence[Item]) -> list[Item]:
+        """The labelled ones from the oldest edit on, then the suggestions. A first stroke hardly moves an item."""
+        labelled = self.labelled_keys()
+        ranks = {item.key: rank for rank, item in enumerate(self.suggested)}
+        done = [item for item in items if item.key in labelled]
+        done.sort(key=lambda item: self._project.status(item).revision)
+        others = [item for item in items if item.key not in labelled]
+        others.sort(key=lambda item: ranks.get(item.key, len(ranks)))
+        return done + others
 
     def refresh_suggestions(self) -> None:
         suggested = [item for item, _ in self._model.suggest(_SUGGESTIONS, list(self._skipped))]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _HOLD_SECONDS = 2.0  # after each thing that the user does
 _PUBLISH_SECONDS = 3.0  # pages hear of the results no more often
 _READING_SECONDS = 0.3
-_ENOUGH_TO_DOUBT = 128  # stored images; the rest are read between the checks
+_ENOUGH_TO_DOUBT = 64  # stored images; the rest are read between the checks
 _NICENESS = 10
 
 
@@ -112,7 +112,8 @@ class Background:
             self._has_news = True
             checked = len(current.doubts)
             activity = activity or Activity("Checking the labels", checked, checked + len(current.unchecked))
-        if self._is_held() or current.chooser.step():
+        has_unlabelled = len(self._strip.labelled_keys()) < len(self._items)
+        if self._is_held() or (has_unlabelled and current.chooser.step()):
             activity = activity or Activity("Looking through the folder", *current.chooser.progress)
         return activity
 

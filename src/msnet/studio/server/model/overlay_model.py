@@ -1,5 +1,6 @@
 """Loads the model behind the user's back, and predicts with all edits so far."""
 
+import atexit
 import threading
 import time
 from collections.abc import Collection, Mapping
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from msnet.studio.server.model.project_learner import ProjectLearner
 
 _HEAD_START_SECONDS = 4  # for a new model to learn the stored labels before it is shown
-_SECONDS_TO_CLOSE = 10
 
 
 class OverlayModel:
@@ -64,7 +64,9 @@ class OverlayModel:
     def close(self) -> None:
         self._loads += 1
         if self._loader:
-            self._loader.join(_SECONDS_TO_CLOSE)  # a download is not waited for
+            self._loader.join(1)
+        if self._loader and self._loader.is_alive():
+            atexit.register(self._loader.join, 10)  # Python aborts if it ends while a thread is inside torch
 
     def changed(self) -> None:
         """Tell the pages that their predictions may be out of date."""
