@@ -47,7 +47,7 @@ export const COMMANDS = {
     "zoom-in": { label: "Zoom in", keys: ["+", "="], run: () => viewport.zoom(ZOOM_STEP), repeats: true },
     "zoom-out": { label: "Zoom out", keys: ["-"], run: () => viewport.zoom(1 / ZOOM_STEP), repeats: true },
     fit: { label: "Fit the image", keys: ["F"], run: () => viewport.fit() },
-    classes: overlay("Show the prediction", "V", "classes"),
+    classes: overlay("Labels and prediction", "V", "classes"),
     unsure: overlay("Where the model is unsure", "U", "unsure"),
     disagreement: overlay("Where it disagrees with the labels", "D", "disagreement"),
     hide: {

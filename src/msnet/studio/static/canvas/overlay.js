@@ -72,7 +72,7 @@ export function colorPrediction(raster, prediction, labels, palette, opacity) {
 /** Dims what the model is sure of, and lights up the rest. */
 export function colorUncertainty(raster, prediction, opacity) {
   const uncertainty = raster.sample(prediction.uncertainty, prediction);
-  const strength = alpha(1.7 * opacity);
+  const strength = spotlight(opacity);
   const pixels = raster.blank();
   for (let at = 0; at < pixels.length; at++) pixels[at] = UNSURE_COLORS[uncertainty[at]] | strength;
   return pixels;
@@ -82,11 +82,12 @@ export function colorUncertainty(raster, prediction, opacity) {
 export function colorDisagreement(raster, prediction, labels, palette, opacity) {
   const classes = raster.sample(prediction.classes, prediction);
   const labelled = sampleLabels(raster, labels);
-  const strength = alpha(1.7 * opacity);
+  const dimmed = SHADE | spotlight(opacity);
+  const lit = spotlight(2 * opacity);
   const pixels = raster.blank();
   for (let at = 0; at < pixels.length; at++) {
     const differs = labelled[at] !== NONE && classes[at] !== NONE && labelled[at] !== classes[at];
-    pixels[at] = (differs ? palette[classes[at]] : SHADE) | strength;
+    pixels[at] = differs ? palette[classes[at]] | lit : dimmed;
   }
   return pixels;
 }
@@ -133,6 +134,11 @@ function unsureColors() {
 
 function pack(red, green, blue) {
   return red | (green << 8) | (blue << 16);
+}
+
+/** An overlay that dims the picture needs more strength than a tint, most of all at a low opacity. */
+function spotlight(opacity) {
+  return alpha(1.2 * Math.sqrt(opacity));
 }
 
 function darker(color) {

@@ -9,6 +9,9 @@ import { setClasses, state } from "../server/state.js";
 import { activeClass, CLASS_KEYS, findClass, selectClass } from "../settings.js";
 import { attempt, notify } from "./notices.js";
 
+// It covers most of an image, so a bright colour would drown the others.
+const BACKGROUND_COLOR = "#4a5570";
+
 const dialog = byId("class-dialog");
 let listed = ""; // the classes in the list, as JSON
 let edited = null; // the class in the dialog
@@ -23,7 +26,9 @@ export function startClasses() {
 
 /** Gives the new class's value. */
 export async function addClass(name) {
-  const answer = await changeClasses("classes", { name });
+  const content = { name };
+  if (name.trim().toLowerCase() === "background") content.color = BACKGROUND_COLOR;
+  const answer = await changeClasses("classes", content);
   return answer.value;
 }
 

@@ -90,7 +90,8 @@ function showJob(kind, job, running) {
   const command = kind === "train" && previewed ? previewed : job.command;
   // Before there is a model, only the training's command would work. And a training writes its own report.
   part(".command").hidden = kind !== "train" && (!hasModel() || (kind === "report" && Boolean(state.report)));
-  showCommand(part("code"), command);
+  setText(part("code"), command);
+  part("code").title = command;
   part("details").hidden = job.log.length === 0;
   setText(part("pre"), job.log.join("\n"));
   showDownloads(part(".downloads"), job.downloads);
@@ -106,12 +107,6 @@ function messageOf(kind, job) {
   if (job.status === "idle") return kind === "train" || kind === "report" ? (job.why_not ?? "") : "";
   if (job.status === "done" && job.folder) return `Saved in ${job.folder}`;
   return job.message ?? "";
-}
-
-/** Each word is a box, so that no line ends between an option's hyphens and its name. */
-function showCommand(code, command) {
-  if (code.textContent === command) return;
-  code.replaceChildren(...command.split(/(?<= )/).map((word) => element("span", {}, word)));
 }
 
 function showDownloads(list, downloads) {

@@ -51,6 +51,7 @@ function showPolygonButtons() {
 function showItem() {
   const message = byId("stage-message");
   message.hidden = item.ready;
+  byId("zoom").hidden = !item.ready;
   message.classList.toggle("failed", item.error !== null);
   setText(message, item.error ?? "Opening…");
   const details = item.details;

@@ -1,6 +1,6 @@
 // One image in the strip: its thumbnail, its name and a badge for its status.
 
-import { element } from "../dom.js";
+import { element, percent } from "../dom.js";
 import { icon } from "../icons.js";
 import { openItem } from "../server/item.js";
 import { connection } from "../server/state.js";
@@ -26,12 +26,14 @@ export function createCard(entry) {
 export function updateCard(card, entry, isOpen) {
   const status = statusOf(entry);
   card.setAttribute("aria-current", isOpen);
-  if (card.dataset.status === status) return;
+  const badge = status === "doubtful" ? `${percent(entry.doubt)} doubt` : status;
+  const description = `${entry.name}, ${badge}`;
+  if (card.title === description) return;
   card.dataset.status = status;
-  card.title = card.ariaLabel = `${entry.name}, ${status}`;
+  card.title = card.ariaLabel = description;
   const mark = card.querySelector(".mark");
   mark.replaceChildren();
-  if (status in BADGE_ICONS) mark.append(icon(BADGE_ICONS[status]), status);
+  if (status in BADGE_ICONS) mark.append(icon(BADGE_ICONS[status]), badge);
 }
 
 export function statusOf(entry) {

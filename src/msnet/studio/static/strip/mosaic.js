@@ -89,7 +89,14 @@ function paint() {
     context.strokeRect(...box);
     if (tile.key === item.key) openBox = box;
   }
+  if (openBox) frame(context, openBox);
+}
+
+function frame(context, box) {
+  context.strokeStyle = "#000";
+  context.lineWidth = 4 * DENSITY;
+  context.strokeRect(...box);
   context.strokeStyle = "#fff";
   context.lineWidth = 2 * DENSITY;
-  if (openBox) context.strokeRect(...openBox);
+  context.strokeRect(...box);
 }
