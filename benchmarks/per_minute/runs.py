@@ -63,7 +63,7 @@ def _measure(run: Run, data: Path, folder: Path) -> dict[str, Any]:
             data, folder / "run", model=run.model, time=run.seconds, seed=run.seed, device="cpu"
         )
         steps = segmenter.config.settings["steps_taken"]
-    record = {"steps": steps, "seconds_taken": round(time.monotonic() - began, 1), "machine": _machine()}
+    record = {"steps": steps, "seconds_taken": round(time.monotonic() - began, 1), "machine": machine()}
     if run.learning_rate:
         return record | {"miou": float(evaluate_samples(segmenter, splits.val).scores.miou)}
 
@@ -75,7 +75,7 @@ def _measure(run: Run, data: Path, folder: Path) -> dict[str, Any]:
     return record | {"miou": scores["miou"]}
 
 
-def _machine() -> str:
+def machine() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     precision = str(hardware.choose_precision(torch.device("cpu"))).removeprefix("torch.")

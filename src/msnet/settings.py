@@ -104,6 +104,8 @@ class Settings:
     """Seed of the starting weights, the held-out images and the crops. The default is 0."""
     val_share: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Share of images to hold out where there is no validation split. The default is 0.15."""
+    strokes: bool | None = None
+    """Take the labels for strokes, and fill in the pixels between them. By default the labels decide."""
 
     scaling: Literal["fit", "tile"] | None = None
     """Fit each image to --size (photographs), or keep one --scale and tile (mosaics, fine defects)."""

@@ -181,6 +181,8 @@ def _show(evaluation: "Evaluation", *, as_json: bool) -> None:
     if absent:
         console.print(f"Classes in neither the labels nor the predictions: {absent}")
     console.print("", _totals_table(result), "", sep="\n")
+    if evaluation.strokes:
+        console.print("Counted on strokes, so these scores lean high.", "", sep="\n")
     if result.get("objects"):
         console.print(_object_table(result["objects"]), "", sep="\n")
     if evaluation.video:

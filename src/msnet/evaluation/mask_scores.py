@@ -20,6 +20,7 @@ from msnet.evaluation.counting import PieceReader, PixelCounts, RunningCounts, c
 from msnet.evaluation.mask_folder import MaskFolder
 from msnet.evaluation.result import Evaluation, require_labels
 from msnet.evaluation.selection import count, origin_of, require_unseen, select_samples
+from msnet.evaluation.strokes import are_strokes
 from msnet.images import TIFF_SUFFIXES, Window, image_info, read_mask, windows
 from msnet.metrics import Averaging, Scores
 from msnet.progress import bar
@@ -85,7 +86,10 @@ def score_masks(
     scores = Scores(matrix[np.ix_(rows, np.append(rows, -1))], averaging)
     boundary = counts.total.boundary[:, rows]
     images = len(samples)
-    evaluation = Evaluation(classes, scores, boundary, counts.sorted_images(), images, images, description)
+    strokes = are_strokes(samples, dataset.classes)
+    evaluation = Evaluation(
+        classes, scores, boundary, counts.sorted_images(), images, images, description, strokes
+    )
     require_labels(evaluation)
     return evaluation
 

@@ -16,6 +16,7 @@ from msnet.evaluation.answers import ClassObjects, ImageObjects, ImageVerdict, o
 from msnet.evaluation.gallery import Gallery
 from msnet.evaluation.probe import DrawnPixels
 from msnet.evaluation.selection import Selection
+from msnet.evaluation.strokes import CAVEAT
 from msnet.metrics import ImageCounts, Reliability, Scores
 
 
@@ -30,6 +31,7 @@ class Evaluation:
     images: int  # how many were scored
     offered: int  # more than `images` where they are a random part
     description: str = ""  # what the images are, and what else they were used for
+    strokes: bool = False  # the labels are strokes, so the scores lean high
 
     # The rest is filled only where a model was run.
     seconds: float = 0.0
@@ -137,11 +139,16 @@ class Evaluation:
         interval = "too few images for an interval"
         if self.intervals:
             interval = "95% interval {:.1%} to {:.1%}".format(*self.intervals["miou"])
-        return f"mIoU {self.miou:.1%} ({interval}) on {self.coverage(noun)}"
+        caption = f"mIoU {self.miou:.1%} ({interval}) on {self.coverage(noun)}"
+        if self.strokes:
+            caption += ", counted on strokes, so it leans high"
+        return caption
 
     def protocol(self, description: str = "") -> str:
         """How the scores were made, after what the images are: `description`, or else the evaluation's own."""
         sentences = [description or self.description]
+        if self.strokes:
+            sentences.append(CAVEAT)
         if self.sampled:
             sentences.append(
                 f"The scores are estimates from {self.coverage()}, drawn to hold every class, and weighted "
@@ -186,6 +193,7 @@ class Evaluation:
             "images": self.images,
             "images_offered": self.offered,
             "sampled": self.sampled,
+            "strokes": self.strokes,
         }
 
     def to_json(self, description: str = "") -> dict[str, Any]:
@@ -199,6 +207,7 @@ class Evaluation:
             "images": self.images,
             "images_offered": self.offered,
             "pixels": self.pixels,
+            "strokes": self.strokes,
             "protocol": self.protocol(description),
             "classes": self._class_records(),
         }

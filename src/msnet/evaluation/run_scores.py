@@ -78,6 +78,8 @@ def evaluate(
     if evaluation.own_output:
         raise own_output.refusal(evaluation.own_output, evaluation.images, "are this model's own output")
     description = chosen.description
+    if objects and evaluation.strokes:
+        description += " Objects are not scored, since strokes do not show them."
     if video:
         description += " Run as the frames of a video, with key frames chosen by the motion."
     if scaling:

@@ -33,6 +33,7 @@ from msnet.evaluation.counting import (
 from msnet.evaluation.gallery import FOUND_SHARE, Example, Gallery
 from msnet.evaluation.probe import DrawnPixels, Probe
 from msnet.evaluation.result import Evaluation
+from msnet.evaluation.strokes import are_strokes
 from msnet.evaluation.subset import Subset
 from msnet.images import Picture, Window
 from msnet.inference import Prediction
@@ -65,17 +66,19 @@ def evaluate_samples(
     Ignored and no-data pixels are left out.
     Under torchrun every process must call this; each image is run by one, and all get the result.
     `details` also gathers the pictures for a report, the Slave's scores, and the verdicts.
-    It or `objects` also matches predicted objects to true ones.
+    It or `objects` also matches predicted objects to true ones, unless the labels are strokes, which show none.
     `processes` read the files and count, if there are many.
     """
     subset = samples if isinstance(samples, Subset) else Subset.whole(samples)
     if not subset.samples:
         raise DataError("There are no images to score. Choose another split or folder.")
     started = time.perf_counter()
+    strokes = are_strokes(subset.samples, predictor.classes)
+    objects = (objects or details) and not strokes
     found = _Findings(subset, len(predictor.classes))
     with bar("Scoring", len(distributed.shard(subset.samples))) as progress:
         for image in _scored_images(
-            predictor, subset, found.probe, processes, crf=crf, details=details, objects=objects or details
+            predictor, subset, found.probe, processes, crf=crf, details=details, objects=objects
         ):
             found.add(image)
             progress.advance()
@@ -93,6 +96,7 @@ def evaluate_samples(
         total.counts.sorted_images(),
         images=subset.images,
         offered=subset.offered,
+        strokes=strokes,
         seconds=time.perf_counter() - started,
         model_seconds=total.model_seconds,
         crf_seconds=total.crf_seconds,

@@ -14,6 +14,7 @@ from msnet.data import DataOptions, Sample, open_dataset
 from msnet.data.project.project_file import images_of
 from msnet.errors import DataError, RunError, SettingsError
 from msnet.evaluation import Subset, draw_subset, select_samples
+from msnet.evaluation.strokes import CAVEAT, are_strokes
 from msnet.export.onnx_backend import as_type
 from msnet.images import Window, windows
 from msnet.inference.inputs import ImagePart, InputImage
@@ -67,6 +68,8 @@ def find_labelled(run: Path, config: RunConfig, data: Path | None, options: Data
         if len(held_out) > 1:
             del held_out[::step]
             description = f"{len(held_out)} of {description}"
+    if are_strokes(held_out, config.classes):
+        description += f" {CAVEAT}"
     calibration = [_one_pass(*place, config) for place in _spread(places, _CALIBRATED)]
     return Labelled(calibration, draw_subset(held_out, config.classes, _SCORED), description)
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from msnet import store
 from msnet.classes import printable, to_hex
 from msnet.errors import ExportError
+from msnet.evaluation.strokes import CAVEAT
 from msnet.export.earlier_exports import EXPORTED_FROM, exports_of_others, weights_digest
 from msnet.files import OutputFolder, OverwriteError
 from msnet.models import MODELS
@@ -137,6 +138,7 @@ def _scores_in_words(scores: dict[str, Any]) -> str:
         f"and class accuracy {_percent(scores.get('class_accuracy'))}, in percent, on "
         f"{images} validation images, from one confusion matrix at the labels' own "
         "resolution. Training can use those images to choose the checkpoint, so the scores may lean high."
+        f"{f' {CAVEAT}' if scores.get('strokes') else ''}"
     )
 
 

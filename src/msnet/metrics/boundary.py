@@ -10,7 +10,7 @@ from msnet.metrics.confusion import ratio, shared_runs
 # 2% of a mosaic's diagonal would swallow whole objects, and measure nothing that plain IoU does not.
 _WIDEST_BAND = 16
 # Strokes cross here and there. With less of its outline against other classes, a class has no known edge.
-_LEAST_MEETING_SHARE = 0.2
+LEAST_MEETING_SHARE = 0.2
 
 Sides = tuple[bool, bool, bool, bool]  # top, bottom, left, right
 
@@ -48,7 +48,7 @@ def boundary_counts(
     counts[0] = _by_class(true, in_both, num_classes)
     counts[2] = _by_class(true, in_true_band, num_classes)
     counts[1] = counts[2] + _by_class(said, in_predicted_band, num_classes) - counts[0]
-    counts[3:] = _outlines(labels, num_classes)
+    counts[3:] = outlines(labels, num_classes)
     return counts
 
 
@@ -58,7 +58,7 @@ def boundary_iou(counts: NDArray[np.int64]) -> NDArray[np.float64]:
     Strokes, masks of one class, and outlines that only meet ignored pixels do not say where a class ends.
     """
     shared, union, labelled, meeting, outline = counts
-    has_edges = meeting > _LEAST_MEETING_SHARE * outline
+    has_edges = meeting > LEAST_MEETING_SHARE * outline
     iou = ratio(shared, union)
     # A class that is only predicted scores 0, as it does in mIoU, provided that any edge is known.
     only_predicted = (labelled == 0) & has_edges.any()
@@ -78,7 +78,7 @@ def _by_class(indices: NDArray, amounts: NDArray, num_classes: int) -> NDArray[n
     return np.bincount(bins, amounts, num_classes + 1)[1:].astype(np.int64)
 
 
-def _outlines(labels: NDArray, num_classes: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def outlines(labels: NDArray, num_classes: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """For each class, how many of its pixels' sides face another class, and how many face anything else."""
     flat, width = labels.ravel(), labels.shape[1]
     across = (flat[1:] != flat[:-1]).nonzero()[0]

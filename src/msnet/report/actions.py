@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, itemgetter
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -52,6 +53,10 @@ class Adviser:
         problems: Sequence[Problem] = (),
     ) -> Iterator[Action]:
         """Bad parts that pass come first, and then the likeliest gain."""
+        if self.evaluation.strokes:
+            yield from self._with_strokes()
+            yield from self._problems(problems)
+            return
         if results:
             yield from self._with_rule(results)
         else:
@@ -64,16 +69,32 @@ class Adviser:
                 "and elsewhere it is good at both classes."
             )
             yield self._to_look_at("Check the labels.", reason, "suspects", doubtful)
-        if problems:
-            files = list(dict.fromkeys(self._below_data(problem.file) for problem in problems[:100]))
-            reason = f"The checks found {len(problems):,}."
-            check = [self.commands.check()]
-            yield Action("Look at the data's problems.", reason, "problems", files[:_MOST_IMAGES], check)
+        yield from self._problems(problems)
         yield from self._evidence()
         if reliability and reliability.error > 0.05:
             reason = f"It is off by {100 * reliability.error:.1f} points on average on these images."
             title = "Do not read the confidence as a probability."
             yield self._to_look_at(title, reason, "confidence", self._worst())
+
+    def _with_strokes(self) -> Iterator[Action]:
+        """A score on strokes is too kind to say what is weak, or whether more time would help."""
+        reason = "Strokes cannot show whether the outlines are right, but you can see it. Begin with these."
+        yield self._to_look_at(
+            "Look at the masks, and draw where they are wrong.", reason, "images", self._worst()
+        )
+        reason = (
+            "Five or more images that it has not learnt from, labelled in full, give a score that you can quote. "
+            "Put their folder in place of FULL_MASKS."
+        )
+        command = Commands(self.commands.run, Path("FULL_MASKS")).evaluate()
+        yield Action("Score it on full masks.", reason, "scores", [], [command])
+
+    def _problems(self, problems: Sequence[Problem]) -> Iterator[Action]:
+        if problems:
+            files = list(dict.fromkeys(self._below_data(problem.file) for problem in problems[:100]))
+            reason = f"The checks found {len(problems):,}."
+            check = [self.commands.check()]
+            yield Action("Look at the data's problems.", reason, "problems", files[:_MOST_IMAGES], check)
 
     def _without_rule(self) -> Iterator[Action]:
         missed = missed_defects(self.rows)

@@ -95,6 +95,12 @@ def _by_pixels(evaluation: Evaluation, rows: Sequence[ClassRow], trained: int) -
 def _why_no_verdict(evaluation: Evaluation, labelled: Sequence[ClassRow], trained: int) -> str | None:
     if not labelled:
         return "They have no labelled pixel."
+    if evaluation.strokes and trained:
+        return "The model learnt from these very strokes. Look at its masks, or score it on full masks."
+    if evaluation.strokes:
+        return (
+            "Their labels are strokes, which miss the outlines. Look at its masks, or score it on full masks."
+        )
     if trained:
         return f"The model trained on {trained:,} of them. Score it on images that it has not seen."
     if evaluation.own_output:

@@ -1,14 +1,13 @@
 """The commands that a report offers, quoted for the shell of the machine that wrote it."""
 
 import os
-import shlex
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msnet.data import DataOptions
 from msnet.evaluation.history import History
+from msnet.shell import command_line
 
 
 @dataclass(frozen=True)
@@ -86,6 +85,4 @@ def _path(path: Path) -> str:
 
 
 def _line(*words: str) -> str:
-    if os.name == "nt":
-        return subprocess.list2cmdline(["msnet", *words])
-    return shlex.join(["msnet", *words])
+    return command_line(words)

@@ -11,6 +11,7 @@ from msnet.data.sample import blocks_of
 from msnet.data.splitting.related import related_groups
 from msnet.errors import DataError
 from msnet.evaluation import select_samples
+from msnet.evaluation.strokes import are_strokes
 from msnet.evaluation.subset import even_grid
 
 
@@ -26,6 +27,11 @@ def validation_images(run: Path, data: Path, options: DataOptions, split: str | 
     test = {sample.name for sample in chosen.dataset.splits.get("test", ())}
     if split is None and any(sample.name in test for sample in chosen.samples):
         raise DataError(f"{data} has no validation images, and tuning would spoil its test split. {fix}")
+    if are_strokes(chosen.samples, chosen.dataset.classes):
+        raise DataError(
+            "These labels are strokes, which do not show the outlines that the CRF moves, so they would mislead "
+            "the search. Give a folder of images that are labelled in full."
+        )
     return [sample for sample in chosen.samples if sample.counts]
 
 

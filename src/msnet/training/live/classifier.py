@@ -92,7 +92,13 @@ def fit(
 
 
 def minimise_loss(
-    features: Tensor, offsets: Tensor, targets: Tensor, shares: Tensor, weights: Tensor, bias: Tensor
+    features: Tensor,
+    offsets: Tensor,
+    targets: Tensor,
+    shares: Tensor,
+    weights: Tensor,
+    bias: Tensor,
+    decay: float = _DECAY,
 ) -> tuple[Tensor, Tensor]:
     """The weights and bias of least cross-entropy with weight decay, from the given ones.
 
@@ -110,9 +116,9 @@ def minimise_loss(
     def loss() -> Tensor:
         log_chances = F.log_softmax(weights @ features.T + bias[:, None] + offsets, dim=0)
         errors = (log_chances.exp() - targets) * shares
-        weights.grad = errors @ features + _DECAY * weights
+        weights.grad = errors @ features + decay * weights
         bias.grad = errors.sum(dim=1)
-        return _DECAY / 2 * weights.square().sum() - (targets * log_chances).sum(dim=0) @ shares
+        return decay / 2 * weights.square().sum() - (targets * log_chances).sum(dim=0) @ shares
 
     optimiser.step(loss)
     return weights.detach(), bias.detach()

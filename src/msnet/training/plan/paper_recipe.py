@@ -20,6 +20,7 @@ _FEWEST_STEPS = 200
 @dataclass(frozen=True, kw_only=True)
 class PaperRecipe(Recipe):
     keeps_best = False
+    fills_strokes = False
     slave_loss_thinning = 1
     training_cost = 3.5
     cpu_micro_batch = 4  # more at once only costs memory

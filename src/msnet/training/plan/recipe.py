@@ -57,6 +57,7 @@ class Recipe:
     """Fields that share a name with one of `Settings` are described there."""
 
     keeps_best: ClassVar[bool]  # may keep an earlier check's weights in place of the last
+    fills_strokes: ClassVar[bool] = True  # the pixels between strokes are labelled before training
     slave_loss_thinning: ClassVar[int]  # the Slave's loss has this many times the Master's stride
     training_cost: ClassVar[float]  # of a pixel, over that of predicting it
     cpu_micro_batch: ClassVar[int | None]  # the most crops at once on a CPU

@@ -74,6 +74,7 @@ def starting_point(
     else:
         spec = change_spec(spec, **_band_fields(bands, settings))
         thin = found.thinnest * scaling["size"] / scaling["span"] < _FINE_BELOW and len(classes) <= 8
+        thin |= bool(settings.strokes and kind.fills_strokes and len(classes) <= 4)  # they may be, unseen
         if thin and "fine_width" not in (settings.architecture or {}):
             spec = for_thin_classes(spec)
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from msnet import distributed, hardware, store
-from msnet.data import class_pixels, open_dataset
+from msnet.data import Sample, class_pixels, open_dataset
 from msnet.errors import SettingsError
 from msnet.inference import Segmenter, load
 from msnet.models import DEFAULT_MODEL, SegmentationModel, build_model
@@ -33,6 +33,7 @@ from msnet.training.run.checkpoints import RunState
 from msnet.training.run.loop import Loop
 from msnet.training.run.same_run import as_begun, reopen
 from msnet.training.sampling.views import Transform
+from msnet.training.strokes.filling import Filler, affordable
 from msnet.training.trainer import Hooks, StepEvent, Trainer
 
 
@@ -108,17 +109,20 @@ def _begin(
         options = inherited_options(earlier, request.data, options)
         history = store.read_splits(earlier)
         seen = history.get("train", []) + history.get("init", [])
-    val_share = settings.val_share or VAL_SHARE
     splits = split_dataset(
         open_dataset(request.data, options),
         request.val,
         options,
         seed=settings.seed or 0,
-        val_share=val_share,
+        val_share=settings.val_share,
+        strokes=settings.strokes,
         seen=frozenset(entry.digest for entry in seen),
     )
     classes, on_cpu = splits.dataset.classes, device.type == "cpu"
+    settings = dataclasses.replace(settings, strokes=splits.strokes)
     found = survey(splits.train, classes)
+    if splits.strokes:  # where they lie says nothing of up and down
+        found = dataclasses.replace(found, upright=found.photographs)
     model, config, settings = starting_point(settings, request.init, splits.train, classes, found, device)
 
     longest = max(max(sample.height, sample.width) for sample in splits.train + splits.val)
@@ -140,7 +144,7 @@ def _begin(
     chosen = {
         "model": None if request.init else DEFAULT_MODEL,
         "pretrained": True,
-        "val_share": val_share,
+        "val_share": VAL_SHARE,
         "scaling": config.preprocessing.scaling,
         "size": config.preprocessing.size,
         "own_loss": hooks.loss is not None,
@@ -175,7 +179,10 @@ def _run(
     recipe = parse(kind, fields, checkpoints.CHECKPOINT)
     scratch = request.out / run_folder.SCRATCH
     scratch.mkdir(parents=True, exist_ok=True)
-    with closing(Trainer(model, config, recipe, splits.train, request.settings, hooks, scratch)) as trainer:
+    samples: Sequence[Sample] = splits.train
+    if splits.strokes and recipe.fills_strokes:
+        samples = _filled(request, model, config, recipe, state, samples, resumed)
+    with closing(Trainer(model, config, recipe, samples, request.settings, hooks, scratch)) as trainer:
         hardware.keep_freed_memory(huge=recipe.huge_tensors and trainer.device.type == "cpu")
         _announce(trainer, recipe)
         state.seconds += time.monotonic() - began
@@ -186,6 +193,29 @@ def _run(
         config = loop.run()
     device, run = str(trainer.device), request.out.absolute()
     return Segmenter(model, config, device=device, precision=trainer.precision, run=run)
+
+
+def _filled(
+    request: TrainingRequest,
+    model: SegmentationModel,
+    config: RunConfig,
+    recipe: Recipe,
+    state: RunState,
+    samples: Sequence[Sample],
+    resumed: dict[str, torch.Tensor],
+) -> list[Sample]:
+    """`samples`, with the pixels between their strokes labelled."""
+    note("The labels are strokes: filling in between them, along the images' edges (or --no-strokes).")
+    if resumed:  # for any filled labels that are gone from the scratch folder
+        model.load_state_dict({name: resumed[f"model.{name}"] for name in model.state_dict()})
+    device = hardware.choose_device(request.settings.device or "auto")
+    dtype = hardware.choose_precision(device, request.settings.precision or "auto")
+    scratch = request.out / run_folder.SCRATCH
+    filler = Filler(model, config, scratch, device, dtype, trained=bool(request.init))
+    filled = distributed.on_main(lambda: filler.fill(samples, affordable(recipe, state.pass_seconds)))
+    if not request.init and not resumed:  # strokes did not show the classes' shares
+        recipe.initialise(model, class_pixels(filled, config.classes))
+    return filled
 
 
 def _announce(trainer: Trainer, recipe: Recipe) -> None:

@@ -29,6 +29,10 @@ _LOG_ROWS = 200
 _GPU_STEPS_PER_ROW = 20
 _REPORT_SECONDS = 0.5
 _SAVED_BYTES_PER_SECOND = 200e6
+_NOT_HELD_OUT = (
+    "That is no held-out score: the model learnt from those very labels. To measure it, label a few other "
+    "images in full, and give their folder to `msnet evaluate`."
+)
 
 
 class Loop:
@@ -50,7 +54,7 @@ class Loop:
         plan = ValidationPlan(**state.validation)
         self._checks = plan.checks
         self._checked = plan.to_check(splits.val, self.config)
-        self._scored = plan.to_score(splits.val or splits.train, self.config)
+        self._scored = plan.to_score(splits.scored, self.config)
         self._saving_seconds = sum(p.nbytes for p in self.model.parameters()) / _SAVED_BYTES_PER_SECOND
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
@@ -208,13 +212,15 @@ class Loop:
         noun = "training image"
         if self.splits.val:
             noun = "validation image"
-            config = dataclasses.replace(
-                config, temperature=evaluation.temperature, scores=evaluation.summary()
-            )
+            config = dataclasses.replace(config, scores=evaluation.summary())
+            if not evaluation.strokes:  # nearly always right on those, the model would be made too sure
+                config = dataclasses.replace(config, temperature=evaluation.temperature)
             if not self._checked:
                 self._log.write(val_miou=float(evaluation.miou))
         config = distributed.on_main(lambda: self._save(evaluation, config))
         note(f"{self.state.step} steps in {format_duration(self._clock())}: {evaluation.caption(noun)}.")
+        if not self.splits.val:
+            note(_NOT_HELD_OUT)
         milliseconds = 1000 * evaluation.model_seconds / len(self._scored.samples)
         unit = "such image" if self._scored.images == len(self._scored.samples) else "scored block"
         note(
@@ -225,10 +231,9 @@ class Loop:
 
     def _save(self, evaluation: Evaluation, config: RunConfig) -> RunConfig:
         splits = self.splits
-        description, trained = "The training images.", evaluation.images
+        description, trained = "The training images, so this is no held-out score.", evaluation.images
         if splits.val:
-            also = "fitted the temperature" + (" and chose the model" if self.best else "")
-            description = f"The validation images, which also {also}, so the scores may lean high."
+            description = _validation_images(fitted=not evaluation.strokes, chose=bool(self.best))
             trained = min(trained, sum(sample.digest in splits.seen for sample in self._scored.samples))
         run_folder.clear_scratch(self.out)
         try:
@@ -241,7 +246,7 @@ class Loop:
                     description=description,
                     log=store.read_log(self.out),
                     problems=splits.dataset.problems,
-                    class_pixels=class_pixels(splits.train, config.classes),
+                    class_pixels=class_pixels(self.trainer.samples, config.classes),
                     trained=trained,
                     commands=Commands.of_training(self.out),
                 )
@@ -252,3 +257,14 @@ class Loop:
             config = store.save_model(self.out, self.model, config)
         (self.out / CHECKPOINT).unlink(missing_ok=True)
         return config
+
+
+def _validation_images(*, fitted: bool, chose: bool) -> str:
+    uses = []
+    if fitted:
+        uses.append("fitted the temperature")
+    if chose:
+        uses.append("chose the model")
+    if not uses:
+        return "The validation images."
+    return f"The validation images, which also {' and '.join(uses)}, so the scores may lean high."

@@ -36,7 +36,8 @@ def reopen(request: TrainingRequest, config: RunConfig, hooks: Hooks | None) -> 
     stored = store.read_splits(request.out)
     seen = frozenset(entry.digest for entry in stored.get("init", ()))
     dataset = open_dataset(request.data, options)
-    splits = split_dataset(dataset, request.val, options, seen=seen, stored=stored)
+    strokes = config.settings.get("strokes", False)
+    splits = split_dataset(dataset, request.val, options, strokes=strokes, seen=seen, stored=stored)
     _refuse(request, "data", _other_data(config, source, splits))
     return splits
 
