@@ -30,16 +30,15 @@ def test_strokes_teach_the_other_images_also_after_a_restart(start):
         assert accuracy(client.planes(second, "prediction")[0], red, blue) > 0.9
 
 
-def test_a_prediction_says_how_much_a_stroke_changed(client):
+def test_a_prediction_is_made_again_only_after_a_change(client):
     key = client.keys()[0]
     client.loaded()
     client.paint_halves(key)
     before, _, facts = client.planes(key, "prediction")
-    assert facts["changed"] is None
     assert client.planes(key, "prediction")[2]["id"] == facts["id"]
     client.stroke(key, client.add_class("middle"), WIDTH // 2)
-    after, _, facts = client.planes(key, "prediction")
-    assert facts["changed"] == np.mean(before != after) > 0
+    after, _, later = client.planes(key, "prediction")
+    assert later["model_version"] > facts["model_version"] and (before != after).any()
 
 
 def test_what_is_accepted_is_what_was_shown(client):
@@ -50,7 +49,7 @@ def test_what_is_accepted_is_what_was_shown(client):
     client.edit(first, kind="polygon", value=blue, points=[[0, 0], [WIDTH, 0], [WIDTH, HEIGHT], [0, HEIGHT]])
     assert (client.planes(second, "prediction")[0] != shown).any()
 
-    assert client.edit(second, kind="accept_all", prediction=facts["id"])["accepted"]
+    client.edit(second, kind="accept_all", prediction=facts["id"])
     drawn, accepted, _ = client.planes(second, "labels")
     assert (accepted == shown).all() and (drawn == 255).all()
     client.edit(second, kind="undo")

@@ -48,8 +48,8 @@ class Changes:
             note(text)
             self.announce()
 
-    def forget_problems(self) -> None:
-        self.problems = {}
+    def forget_problem(self, topic: str) -> None:
+        self.problems = {other: text for other, text in self.problems.items() if other != topic}
         self.announce()
 
     def close(self) -> None:

@@ -31,7 +31,7 @@ class Session:
     def start(self) -> None:
         self.model.load(self.runs.current)
         self.background.start()
-        threading.Thread(target=self._finish_reading, name="msnet-reading", daemon=True).start()
+        self._start_reading()
 
     def close(self) -> None:
         self.jobs.close()
@@ -62,9 +62,15 @@ class Session:
 
     def retry(self) -> None:
         """After the user has mended what a problem names."""
-        self.changes.forget_problems()
+        self.changes.forget_problem("background")
+        if "labels" in self.changes.problems:
+            self._start_reading()
         if self.model.status == "failed":
             self.model.load(self.runs.current)
+
+    def _start_reading(self) -> None:
+        self.changes.forget_problem("labels")
+        threading.Thread(target=self._finish_reading, name="msnet-reading", daemon=True).start()
 
     def _finish_reading(self) -> None:
         with self.changes.reporting("labels", "The folder's labels could not all be read."):

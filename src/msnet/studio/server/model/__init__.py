@@ -2,6 +2,5 @@
 
 from msnet.studio.server.model.background import Background
 from msnet.studio.server.model.overlay_model import OverlayModel
-from msnet.studio.server.model.predictions import ShownPrediction
 
-__all__ = ["Background", "OverlayModel", "ShownPrediction"]
+__all__ = ["Background", "OverlayModel"]

@@ -49,6 +49,7 @@ class OverlayModel:
 
     def load(self, run: Path | None) -> None:
         """Start loading `run`, or the pretrained backbones."""
+        self._changes.forget_problem("model")
         with self._notes:
             self._loads += 1
             self._run, self.status = run, "loading"

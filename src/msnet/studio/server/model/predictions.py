@@ -20,7 +20,6 @@ class ShownPrediction(NamedTuple):
     model_state: Hashable  # equal wherever the model would predict the same again
     labels: NDArray[np.uint8]
     uncertainty: NDArray[np.uint8]
-    changed: float | None  # the share of pixels that differ from the item's prediction before this
 
 
 class RecentPredictions:
@@ -31,10 +30,7 @@ class RecentPredictions:
     def add(
         self, item: Item, model_state: Hashable, labels: NDArray[np.uint8], uncertainty: NDArray[np.uint8]
     ) -> ShownPrediction:
-        earlier, changed = self.latest(item), None
-        if earlier and earlier.labels.shape == labels.shape:
-            changed = float(np.count_nonzero(earlier.labels != labels) / labels.size)
-        prediction = ShownPrediction(next(self._ids), item, model_state, labels, uncertainty, changed)
+        prediction = ShownPrediction(next(self._ids), item, model_state, labels, uncertainty)
         self._kept.appendleft(prediction)
         return prediction
 

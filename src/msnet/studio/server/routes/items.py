@@ -38,7 +38,6 @@ def describe_item(session: Session, item: Item) -> dict[str, Any]:
         "key": item.key,
         "name": item.name,
         "status": "labelled" if status.labelled else "empty",
-        "accepted": status.accepted,
         "suggested": not status.labelled and item in session.strip.suggested,
         "doubt": session.model.doubts.get(item.key),
         "revision": status.revision,

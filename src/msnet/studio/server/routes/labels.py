@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import numpy as np
@@ -69,8 +68,7 @@ class EditRequest(Fields):
 
 def get_labels(request: Request) -> Response:
     labels = session_of(request).project.labels(item_of(request))
-    facts = {"revision": labels.revision, "can_undo": labels.can_undo, "can_redo": labels.can_redo}
-    return _planes(labels.drawn, labels.accepted, facts)
+    return _planes(labels.drawn, labels.accepted, revision=labels.revision)
 
 
 async def get_prediction(request: Request) -> Response:
@@ -82,8 +80,7 @@ async def get_prediction(request: Request) -> Response:
         prediction = await asyncio.wrap_future(session.model_thread.submit(session.model.predict, item))
     if prediction is None:
         return Response(status_code=204)
-    facts = {"id": prediction.id, "model_version": version, "changed": prediction.changed}
-    return _planes(prediction.labels, prediction.uncertainty, facts)
+    return _planes(prediction.labels, prediction.uncertainty, id=prediction.id, model_version=version)
 
 
 async def post_edit(request: Request) -> Response:
@@ -114,7 +111,7 @@ def _edit(session: Session, item: Item, fields: EditFields) -> Edit:
     return Accept(prediction.labels)
 
 
-def _planes(first: NDArray[np.uint8], second: NDArray[np.uint8], facts: Mapping[str, object]) -> Response:
+def _planes(first: NDArray[np.uint8], second: NDArray[np.uint8], **facts: int) -> Response:
     height, width = first.shape
     headers = {"X-Meta": json.dumps({"width": width, "height": height, **facts})}
     return Response(
