@@ -12,9 +12,12 @@ from msnet.studio.server.jobs.zip_stream import zip_stream
 from msnet.studio.server.routes.messages import Fields, json_response, read_body, read_query, session_of
 
 # The sandbox keeps the report, which is a file that anyone may have changed, from acting as the page.
-_REPORT_POLICY = (
-    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'; sandbox"
-)
+_REPORT_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'; sandbox"
+    ),
+    "Cross-Origin-Opener-Policy": "unsafe-none",  # a browser may refuse a sandboxed document with any other
+}
 
 
 async def start(request: Request) -> Response:
@@ -51,7 +54,7 @@ def report(request: Request) -> Response:
     path = session_of(request).runs.report()
     if path is None:
         raise HTTPException(404, "There is no report yet.")
-    return FileResponse(path, headers={"Content-Security-Policy": _REPORT_POLICY}, media_type="text/html")
+    return FileResponse(path, headers=_REPORT_HEADERS, media_type="text/html")
 
 
 def _kind(request: Request) -> str:
