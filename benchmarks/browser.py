@@ -36,6 +36,7 @@ def start_chromium(profile: Path) -> webdriver.Chrome:
         options.add_argument(flag)
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.add_argument("--no-sandbox")
+    options.timeouts = {"script": 1000 * _PATIENCE_SECONDS}
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
 
