@@ -17,8 +17,10 @@ from msnet.errors import DataError
 from msnet.evaluation import score_masks
 from msnet.evaluation.strokes import are_strokes
 from msnet.images import Window
+from msnet.settings import Settings
 from msnet.studio.project import Accept, Brush, Project
 from msnet.training.plan.splits import split_dataset
+from msnet.training.plan.survey import Survey, choose_scaling
 from msnet.training.strokes.filling import Filler, scaled_strokes
 from msnet.tuning import tune_crf
 from tests.toys import scene, toy_config, toy_model, write_scenes
@@ -217,3 +219,8 @@ def test_accepted_predictions_teach_but_are_never_scored(tmp_path):
     train(tmp_path / "project", tmp_path / "run")
     assert "no held-out score" in (tmp_path / "run" / "report.html").read_text()
     assert msnet.evaluate(tmp_path / "run", tmp_path / "project", "all").pixels == drawn
+
+
+def test_a_mosaic_with_strokes_keeps_half_its_size():
+    found = Survey(20_000, np.inf, np.inf, photographs=False, upright=True).for_strokes()
+    assert choose_scaling(found, Settings(), 512) == {"scaling": "tile", "size": 512, "span": 1024}

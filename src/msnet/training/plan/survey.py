@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _SMALLEST_SIZE = 224  # below this a pretrained net has too few positions to wor
 _LARGEST_ENLARGED = 768
 _THINNEST_KEPT = 3.0  # pixels that the thinnest class keeps, unless it has fewer to begin with
 _THINNEST_IN_TILES = 5.0
+_THINNEST_UNDER_STROKES = 10.0  # is assumed in tiled images, which so keep at least half their size
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class Survey:
     thinnest_share: float  # the same as a share of the long side
     photographs: bool  # whole scenes, as opposed to cuts from a map or a slide
     upright: bool  # the top of a picture differs from its bottom
+
+    def for_strokes(self) -> "Survey":
+        """Strokes show neither how thin a class is, nor whether it keeps to the top or the bottom."""
+        if self.photographs:
+            return self
+        return replace(self, thinnest=min(self.thinnest, _THINNEST_UNDER_STROKES), upright=False)
 
 
 def survey(samples: Sequence[Sample], classes: ClassTable) -> Survey:

@@ -121,8 +121,8 @@ def _begin(
     classes, on_cpu = splits.dataset.classes, device.type == "cpu"
     settings = dataclasses.replace(settings, strokes=splits.strokes)
     found = survey(splits.train, classes)
-    if splits.strokes:  # where they lie says nothing of up and down
-        found = dataclasses.replace(found, upright=found.photographs)
+    if splits.strokes:
+        found = found.for_strokes()
     model, config, settings = starting_point(settings, request.init, splits.train, classes, found, device)
 
     longest = max(max(sample.height, sample.width) for sample in splits.train + splits.val)
@@ -223,9 +223,10 @@ def _announce(trainer: Trainer, recipe: Recipe) -> None:
     machine = [str(trainer.device), "bf16" if trainer.dtype == torch.bfloat16 else "fp32"]
     if distributed.active():
         machine.append(f"{distributed.world_size()} processes")
+    images = len({sample.name for sample in trainer.samples})
     budget = format_duration(recipe.time) if recipe.time else f"{recipe.steps} steps"
     note(
-        f"Training {config.settings['model'] or 'the model'} for {budget} on {len(trainer.samples)} images and "
+        f"Training {config.settings['model'] or 'the model'} for {budget} on {images} images and "
         f"{len(config.classes)} classes ({', '.join(machine)})."
     )
     scaling = f"fitted to {sizing.size} pixels"
