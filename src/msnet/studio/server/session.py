@@ -26,7 +26,7 @@ class Session:
         self.model_thread = ThreadPoolExecutor(1, "msnet-model")
         self.strip = Strip(project, self.model, self.changes)
         self.jobs = Jobs(project, self.runs, self.model, self.changes)
-        self.background = Background(project, self.model, self.strip, self.jobs, self.changes)
+        self.background = Background(project, self.model, self.strip, self.changes)
 
     def start(self) -> None:
         self.model.load(self.runs.current)

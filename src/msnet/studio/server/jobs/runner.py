@@ -20,10 +20,6 @@ class Jobs:
         self._running: str | None = None
         self._closed = False
 
-    @property
-    def is_busy(self) -> bool:
-        return self._running is not None
-
     def start(self, kind: str, options: JobOptions) -> None:
         with self._lock:
             obstacle = self._obstacle(kind)
@@ -34,6 +30,7 @@ class Jobs:
             )
             self._options[kind] = options
             self._running = kind
+            self._model.is_beside_a_job = True
         self._changes.announce()
 
     def stop(self, kind: str) -> None:
@@ -97,6 +94,7 @@ class Jobs:
     def _ended(self) -> None:
         with self._lock:
             kind, self._running = self._running, None
+            self._model.is_beside_a_job = False
             if kind == "train" and not self._closed:
                 self._take_up_model(self._children[kind])
         self._changes.announce()

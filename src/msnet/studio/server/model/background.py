@@ -12,7 +12,6 @@ from msnet.studio.server.changes import Changes
 from msnet.studio.server.model.overlay_model import OverlayModel
 
 if TYPE_CHECKING:
-    from msnet.studio.server.jobs import Jobs
     from msnet.studio.server.model.project_learner import ProjectLearner
     from msnet.studio.server.strip import Strip
 
@@ -32,12 +31,10 @@ class Activity(NamedTuple):
 class Background:
     """One thread that works in short steps. It rests while the user draws or a job runs, and sleeps when done."""
 
-    def __init__(
-        self, project: Project, model: OverlayModel, strip: "Strip", jobs: "Jobs", changes: Changes
-    ) -> None:
+    def __init__(self, project: Project, model: OverlayModel, strip: "Strip", changes: Changes) -> None:
         self.activity: Activity | None = None
         self._project, self._model, self._strip = project, model, strip
-        self._jobs, self._changes = jobs, changes
+        self._changes = changes
         self._items = project.items()
         self._wake = threading.Event()
         self._closed = threading.Event()
@@ -80,7 +77,7 @@ class Background:
                 self._closed.wait(held)
                 continue
             activity = None
-            if not self._jobs.is_busy and "background" not in self._changes.problems:
+            if not self._model.is_beside_a_job and "background" not in self._changes.problems:
                 with self._changes.reporting("background", "The look through the folder has stopped."):
                     activity = self._step()
                     self._publish(activity)

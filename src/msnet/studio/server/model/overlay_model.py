@@ -3,8 +3,8 @@
 import atexit
 import threading
 import time
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +28,7 @@ class OverlayModel:
         self.current: ProjectLearner | None = None
         self.predictions = RecentPredictions()
         self.open_item: Item | None = None
+        self.is_beside_a_job = False
         self._project, self._changes = project, changes
         self._lock = threading.Lock()  # held while the learner works for the user
         self._notes = threading.Lock()  # held only for moments, so that an edit never waits for the learner
@@ -106,7 +107,7 @@ class OverlayModel:
 
     def prepare(self, item: Item) -> None:
         """Make the features of the item that the user has opened, ahead of the first stroke."""
-        with self._lock:
+        with self._lock, self._cores():
             if self.current and item == self.open_item:
                 self.current.prepare(item)
 
@@ -115,7 +116,7 @@ class OverlayModel:
             self._catch_up()
 
     def predict(self, item: Item) -> ShownPrediction | None:
-        with self._lock:
+        with self._lock, self._cores():
             current = self.current
             if current is None:
                 return None
@@ -133,6 +134,21 @@ class OverlayModel:
     def suggest(self, count: int, skip: Collection[Item]) -> list[tuple[Item, str]]:
         current = self.current
         return current.suggest(count, skip) if current else []
+
+    @contextmanager
+    def _cores(self) -> Iterator[None]:
+        """Beside a job, one thread. Several would wait for each other at every turn, and take seconds."""
+        if not (self.is_beside_a_job and self.current):
+            yield
+            return
+        import torch
+
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
 
     def _catch_up(self) -> None:
         current = self.current
