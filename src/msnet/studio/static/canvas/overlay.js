@@ -97,7 +97,7 @@ export function colorRegion(raster, region) {
   const inside = raster.sample(region.mask, region.prediction);
   const edges = raster.edges(inside);
   const rim = WHITE | alpha(1);
-  const glow = WHITE | alpha(0.3);
+  const glow = WHITE | alpha(0.2);
   const pixels = raster.blank();
   for (let at = 0; at < pixels.length; at++) {
     if (edges[at]) pixels[at] = rim;
