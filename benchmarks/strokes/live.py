@@ -25,6 +25,11 @@ class LiveModel:
         self._samples = {_image(sample): sample for sample in pool or self._case.pool}
         self._chooser = Chooser(self._learner, list(self._samples))
 
+    def fit(self, drawn: Sequence[tuple[Sample, Labels]]) -> None:
+        self.forget()
+        for sample, strokes in drawn:
+            self.teach(sample, strokes)
+
     def teach(self, sample: Sample, strokes: Labels) -> None:
         self._learner.set_labels(_image(sample), np.where(strokes < 0, UNLABELLED, strokes).astype(np.uint8))
 
