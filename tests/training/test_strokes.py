@@ -224,3 +224,32 @@ def test_accepted_predictions_teach_but_are_never_scored(tmp_path):
 def test_a_mosaic_with_strokes_keeps_half_its_size():
     found = Survey(20_000, np.inf, np.inf, photographs=False, upright=True).for_strokes()
     assert choose_scaling(found, Settings(), 512) == {"scaling": "tile", "size": 512, "span": 1024}
+
+
+def test_a_thin_class_neither_spreads_nor_vanishes_under_corrective_strokes(tmp_path):
+    rng = np.random.default_rng(0)
+    truth = np.zeros(SIZE, np.int16)
+    truth[20:23, 8:120] = truth[70:73, 8:120] = 1
+    strokes = np.full(SIZE, 255, np.uint8)
+    strokes[21, 20:60], strokes[25, 20:60], strokes[17, 20:60] = 1, 0, 0
+    for kind in ("images", "masks"):
+        (tmp_path / "data" / kind).mkdir(parents=True)
+    for number in range(2):
+        image = rng.normal(150 - 50 * truth[..., None], 12, (*SIZE, 3))
+        Image.fromarray(image.astype(np.uint8)).save(tmp_path / "data" / "images" / f"{number}.png")
+        Image.fromarray(strokes).save(tmp_path / "data" / "masks" / f"{number}.png")
+    samples, classes = filled(tmp_path / "data", tmp_path, size=128, span=128)
+    found = read_labels(samples[0], classes) == 1
+    assert found[(21, 71), 8:120].mean() > 0.7
+    assert truth[found].mean() > 0.9
+
+
+def test_with_an_earlier_run_a_class_that_nobody_drew_is_kept(trained, tmp_path):
+    data, truths = stroked(tmp_path / "data")
+    for path in data.glob("masks/*"):
+        strokes = np.array(Image.open(path))
+        Image.fromarray(np.where(strokes == 2, 255, strokes)).save(path)
+    model, config = store.load_model(trained[1])
+    filler = Filler(model, config, tmp_path, torch.device("cpu"), torch.float32, trained=True)
+    for sample in filler.fill(open_dataset(data, classes=config.classes).split("all"), 99):
+        assert (read_labels(sample, config.classes)[truths[sample.image.stem] == 2] == 2).mean() > 0.7

@@ -89,11 +89,22 @@ class Guesser:
         self._thresholds = (centres * self._directions.T).sum(1)
         self._by_colour = LinearClassifier(self._hidden(colours), labels, not_drawn, _COLOUR_DECAY)
 
+        by_tokens = self._token_evidence(self._by_tokens.logits(tokens.T[:, None]) + known.T[:, None])
+        logits = by_tokens + _COLOUR_WEIGHT * self._colour_evidence(colours[None])
+        self._leads = _leads(logits[:, 0], labels)
+        if images[0].known is not None:  # it already allows for the rarity of the classes that it finds
+            found = labels[known.argmax(1) == labels].bincount(minlength=num_classes)
+            self._leads *= 2 * found < labels.bincount(minlength=num_classes)
+
     def labels(self, image: StrokedImage) -> NDArray[np.int16]:
         """(H, W): the drawn labels, the guess where it is sure, and IGNORE elsewhere."""
-        by_tokens, by_colour = self._token_logits(image), self._colour_logits(image)
-        logits = by_tokens + _COLOUR_WEIGHT * by_colour + self._barred[:, None]
-        chances = (logits + _log_shares(logits)).softmax(0).numpy()
+        logits = resized(self._by_tokens.logits(image.tokens.float()), image.drawn.shape)
+        if image.known is not None:
+            logits = logits + resized(image.known, image.drawn.shape)
+        by_tokens = self._token_evidence(logits)
+        by_colour = self._colour_evidence(_colour_features(image.bands))
+        logits = by_tokens + _COLOUR_WEIGHT * by_colour
+        chances = (logits - _rarity(logits, self._leads)).softmax(0).numpy()
         is_drawn = image.drawn != IGNORE
         chances[:, is_drawn] = np.arange(len(chances))[:, None] == image.drawn[is_drawn]
         confidence, guess = torch.from_numpy(refine(image.rgb, chances, _CRF)).max(0)
@@ -104,16 +115,14 @@ class Guesser:
         is_sure = (confidence >= _SURE) & ((guess == favourite) | (colour_lead > _CLEAR_COLOUR))
         return np.where(is_sure.numpy() & ~is_drawn, guess.numpy(), image.drawn).astype(np.int16)
 
-    def _token_logits(self, image: StrokedImage) -> Tensor:
-        logits = resized(self._by_tokens.logits(image.tokens.float()), image.drawn.shape)
-        if image.known is not None:
-            logits = logits + resized(image.known, image.drawn.shape)
+    def _token_evidence(self, logits: Tensor) -> Tensor:
+        """(C, H, W) logits -> log probabilities that rule out only the classes that nothing speaks for."""
         chances = (logits + self._barred[:, None]).softmax(0)
-        return (chances + _TOKEN_DOUBT / len(chances)).log()
+        return (chances + _TOKEN_DOUBT / len(chances)).log() + self._barred[:, None]
 
-    def _colour_logits(self, image: StrokedImage) -> Tensor:
-        """The log of how much likelier than by chance each class is. Of one that is not drawn it says nothing."""
-        hidden = self._hidden(_colour_features(image.bands)).permute(2, 0, 1)
+    def _colour_evidence(self, colours: Tensor) -> Tensor:
+        """(H, W, D) -> (C, H, W): the log of how much likelier than by chance each drawn class is."""
+        hidden = self._hidden(colours).permute(2, 0, 1)
         logits = self._by_colour.logits(hidden)
         ratios = torch.ones_like(logits)
         ratios[self._drawn] = logits[self._drawn].softmax(0) * self._drawn.sum()
@@ -150,11 +159,24 @@ def _colour_features(bands: NDArray[np.float32]) -> Tensor:
     return torch.from_numpy(np.stack(features, axis=2))
 
 
-def _log_shares(logits: Tensor) -> Tensor:
-    """(C, 1, 1): the classes' shares of an image, from (C, H, W) logits that take them all for equally common."""
+def _leads(logits: Tensor, labels: Tensor) -> Tensor:
+    """(C,): by how much each class wins at three quarters of its drawn pixels, from their (C, N) logits."""
+    leads = torch.zeros(len(logits))
+    (first, second), (winner, _) = logits.topk(2, dim=0)
+    for row in labels[winner == labels].unique():
+        leads[row] = (first - second)[(labels == row) & (winner == row)].quantile(0.25)
+    return leads
+
+
+def _rarity(logits: Tensor, leads: Tensor) -> Tensor:
+    """(C, 1, 1): what to take off (C, H, W) logits, which treat all classes as equally common.
+
+    It is the log of how much rarer than the commonest each class is, but no more than its lead. Corrective
+    strokes lie on hard pixels and give small leads, and a rare class would otherwise vanish.
+    """
     logits = logits[:, ::4, ::4].contiguous()
-    log_shares = torch.zeros(len(logits), 1, 1)
+    rarity = torch.zeros(len(logits), 1, 1)
     for _ in range(_SHARE_ROUNDS):
-        shares = (logits + log_shares).softmax(0).mean((1, 2), keepdim=True)
-        log_shares = (shares + _SMALLEST_SHARE).log()
-    return log_shares
+        shares = (logits - rarity).softmax(0).mean((1, 2), keepdim=True) + _SMALLEST_SHARE
+        rarity = torch.minimum((shares.max() / shares).log(), leads[:, None, None])
+    return rarity
