@@ -32,24 +32,27 @@ def test_the_fit_is_scikit_learns():
 
 def test_the_guided_filter_is_the_equations():
     generator = torch.Generator().manual_seed(0)
-    colours, scores = torch.rand(3, 28, 28, generator=generator), torch.randn(2, 28, 28, generator=generator)
-    guide, small = (torch.nn.functional.avg_pool2d(maps, 2).double().numpy() for maps in (colours, scores))
+    colours, chances = torch.rand(3, 48, 64, generator=generator), torch.rand(2, 48, 64, generator=generator)
+    chances += colours[:2]
     radius = overlay._EDGE_RADIUS
 
+    def near(cell, length):
+        return range(max(cell - radius, 0), min(cell + radius + 1, length // 4))
+
     def regression(y, x):
-        near = np.s_[:, y - radius : y + radius + 1, x - radius : x + radius + 1]
-        inputs, outputs = guide[near].reshape(3, -1), small[near].reshape(2, -1)
+        rows, columns = near(y, 48), near(x, 64)
+        box = np.s_[:, 4 * rows.start : 4 * rows.stop, 4 * columns.start : 4 * columns.stop]
+        inputs, outputs = colours[box].flatten(1).numpy(), chances[box].flatten(1).numpy()
         moments = np.cov(inputs, outputs, bias=True)
         slopes = np.linalg.solve(moments[:3, :3] + overlay._EDGE_VARIANCE * np.eye(3), moments[:3, 3:])
         return np.vstack([slopes, outputs.mean(axis=1) - inputs.mean(axis=1) @ slopes])
 
-    # Pixel (13, 13) lies a quarter of the way from position 6 to 7 of the half-size grid.
+    # Pixel (0, 30) lies an eighth of the way from cell (0, 7) to cell (0, 8).
     expected = np.zeros(2)
-    for y, x, share in ((6, 6, 9 / 16), (6, 7, 3 / 16), (7, 6, 3 / 16), (7, 7, 1 / 16)):
-        shifts = np.arange(-radius, radius + 1)
-        line = np.mean([regression(y + down, x + across) for down in shifts for across in shifts], axis=0)
-        expected += share * (np.append(colours[:, 13, 13], 1) @ line)
-    np.testing.assert_allclose(overlay.follow_edges(scores, colours)[:, 13, 13], expected, atol=1e-3)
+    for cell, share in ((7, 7 / 8), (8, 1 / 8)):
+        line = np.mean([regression(y, x) for y in near(0, 48) for x in near(cell, 64)], axis=0)
+        expected += share * (np.append(colours[:, 0, 30], 1) @ line)
+    np.testing.assert_allclose(overlay.follow_edges(chances, colours)[:, 0, 30], expected, atol=1e-4)
 
 
 def test_packed_labels_come_back():

@@ -16,7 +16,9 @@ _DECAY = 1e-3
 _COARSEST_GAIN, _STAGE_GAIN, _PIXEL_GAIN = 2.0, 1.0, 1.0  # the length of a map's standardised features
 _ANYWHERE_WEIGHT = 0.5  # of the pixels from anywhere, against one class's examples
 _MOST_ITERATIONS = 50
+_ITERATIONS_FROM_A_START = 10
 _TOLERANCE = 1e-5
+_FOR_VARIANCES = 1024  # examples
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,7 @@ class Classifier:
         total = self.bias[:, None, None]
         parts = self.weights.split([len(found) for found in features.maps], dim=1)
         for found, weights in zip(features.maps, parts, strict=True):
-            scores = (weights @ found.flatten(1)).unflatten(1, found.shape[1:])
-            total = resized(total, found.shape[1:]) + scores
+            total = resized(total, found.shape[1:]) + _linear(weights, found)
         return resized(total, features.colours.shape[1:])
 
     def run_scores(self, features: Features) -> Tensor | None:
@@ -47,8 +48,9 @@ def fit(
     run_values: list[int],
     start: Classifier | None = None,
 ) -> Classifier:
-    """Learn from each class's examples in each image. `channels` are the maps', and `start` saves time.
+    """Learn from each class's examples in each image. `channels` are the maps'.
 
+    `start` is a fit to nearly the same examples, from which a few iterations are enough.
     Classes count alike, and so do a class's images. Pixels from anywhere stand for "everything else" while
     there is one class. With a run they hold on to its scores, as does every pixel but a stroke that it has wrong.
     """
@@ -80,13 +82,16 @@ def fit(
     shares = _shares(groups)
     mean = shares @ features
     features -= mean
-    scale = _scale(shares @ features.square(), channels)
+    some = slice(None, None, 1 + len(shares) // _FOR_VARIANCES)
+    scale = _scale(shares[some] @ features[some].square() / shares[some].sum(), channels)
     features *= scale
 
     weights, bias = nothing.weights, nothing.bias
-    if start and (start.values, start.weights.shape) == (values, weights.shape):
+    iterations = _MOST_ITERATIONS
+    if start and start.weights.any() and (start.values, start.weights.shape) == (values, weights.shape):
         weights, bias = start.weights / scale, start.bias + start.weights @ mean
-    weights, bias = minimise_loss(features, offsets, targets, shares, weights, bias)
+        iterations = _ITERATIONS_FROM_A_START
+    weights, bias = minimise_loss(features, offsets, targets, shares, weights, bias, iterations=iterations)
     weights = weights * scale
     return Classifier(values, run_values, weights, bias - weights @ mean)
 
@@ -99,6 +104,7 @@ def minimise_loss(
     weights: Tensor,
     bias: Tensor,
     decay: float = _DECAY,
+    iterations: int = _MOST_ITERATIONS,
 ) -> tuple[Tensor, Tensor]:
     """The weights and bias of least cross-entropy with weight decay, from the given ones.
 
@@ -107,14 +113,16 @@ def minimise_loss(
     weights, bias = weights.clone(), bias.clone()
     optimiser = torch.optim.LBFGS(
         [weights, bias],
-        max_iter=_MOST_ITERATIONS,
+        max_iter=iterations,
         tolerance_change=_TOLERANCE,
         history_size=10,
         line_search_fn="strong_wolfe",
     )
 
     def loss() -> Tensor:
-        log_chances = F.log_softmax(weights @ features.T + bias[:, None] + offsets, dim=0)
+        log_chances = F.log_softmax(
+            _linear(weights, features.T[:, None])[:, 0] + bias[:, None] + offsets, dim=0
+        )
         errors = (log_chances.exp() - targets) * shares
         weights.grad = errors @ features + decay * weights
         bias.grad = errors.sum(dim=1)
@@ -122,6 +130,12 @@ def minimise_loss(
 
     optimiser.step(loss)
     return weights.detach(), bias.detach()
+
+
+def _linear(weights: Tensor, maps: Tensor) -> Tensor:
+    """(classes, channels) times (channels, h, w). On AMD processors a convolution is the quicker product."""
+    batch = maps.permute(1, 2, 0)[None].permute(0, 3, 1, 2)  # strides that torch takes for channels last
+    return F.conv2d(batch, weights[:, :, None, None])[0].contiguous()
 
 
 def _shares(groups: Sequence[tuple[int, Examples]]) -> Tensor:

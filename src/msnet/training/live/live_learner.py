@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from msnet import hardware
-from msnet.classes import ClassTable
 from msnet.errors import DataError, SettingsError
 from msnet.metrics.confusion import Scores, confusion_matrix
 from msnet.models import SegmentationModel
@@ -89,10 +88,6 @@ class LiveLearner:
         """The value that each of the run's class names has now."""
         with self._lock:
             return dict(self._run.values) if self._run else {}
-
-    @property
-    def run_class_table(self) -> ClassTable | None:
-        return self._run.classes if self._run else None
 
     def set_classes(self, names: Mapping[int, str]) -> None:
         """Name the class values, from 0 to 254. The labels of a value that is no longer named are forgotten."""
@@ -249,7 +244,8 @@ class LiveLearner:
             return None
         channels = [len(found) for found in features.maps]
         run_values = self._run.row_values() if self._run and self.run_classes else []
-        classifier = fit(groups, channels, run_values, classifier)
+        start = classifier if version == self.version - 1 else None
+        classifier = fit(groups, channels, run_values, start)
         self._fitted[without] = self.version, classifier
         return classifier
 

@@ -1,5 +1,6 @@
 """From a classifier's scores to what the user sees: outlines on the image's edges, and strokes that win."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ from msnet.training.live.encoder import Features, points_of, resized, values_at
 from msnet.training.live.image_labels import UNLABELLED, Plane
 from msnet.training.live.live_images import limited_size
 
-_EDGE_RADIUS = 2  # at half the working size
-_EDGE_VARIANCE = 1e-3  # a change of colour with less is no edge
-_STROKE_POINTS = 128  # of one class
+_EDGE_STRIDE = 4
+_EDGE_RADIUS = 6  # in strides
+_EDGE_VARIANCE = 1e-4  # a change of colour with less is no edge
+_SMALLEST_CHANCE = 0.01
+_STROKE_POINTS = 32  # of one class, among those where it loses
 _STROKE_MARGIN = 2.0  # by which a stroke's class is made to lead
 # How far a stroke reaches: as a share of the long side, in colour, and between unit vectors of the coarsest map.
 _REACH, _COLOUR_REACH, _FEATURE_REACH = 0.15, 0.3, 1.0
@@ -30,9 +33,12 @@ class LivePrediction(NamedTuple):
 
 def image_scores(classifier: Classifier, features: Features, strokes: Plane | None = None) -> Tensor:
     """(classes, h, w) over the whole image."""
+    scores = classifier.scores(features)
     run_scores = classifier.run_scores(features)
-    scores = follow_edges(classifier.scores(features), features.colours)
-    if run_scores is not None:
+    if run_scores is None:
+        chances = follow_edges(scores.softmax(dim=0), features.colours)
+        scores = chances.clamp_(min=_SMALLEST_CHANCE / len(chances)).log_()
+    else:  # a trained Master has found the edges already
         scores = run_scores + resized(scores, run_scores.shape[1:])
     if strokes is not None:
         _raise_near_strokes(scores, classifier.values, features, strokes)
@@ -42,17 +48,18 @@ def image_scores(classifier: Classifier, features: Features, strokes: Plane | No
 def make_overlay(classifier: Classifier, features: Features, strokes: Plane | None) -> LivePrediction:
     size = limited_size(features.size)
     scores = image_scores(classifier, features, strokes)
-    unsure = resized(uncertainty_of(scores)[None], size)[0]
-    uncertainty = (unsure * 255).round().byte().numpy()
+    uncertainty = resized(255 * uncertainty_of(scores)[None] + 0.5, size)[0].byte().numpy()
 
     # One class at a time, and only those that win somewhere, so that memory does not grow with their number.
     best = torch.full(size, -torch.inf)
-    labels = np.full(size, UNLABELLED, np.uint8)
-    wins = (scores == scores.amax(dim=0)).flatten(1).any(dim=1)
+    rows = np.zeros(size, np.uint8)
+    wins = (scores - scores.amax(dim=0)).amax(dim=(1, 2)) == 0
     for row in wins.nonzero().flatten().tolist():
         enlarged = resized(scores[row : row + 1], size)[0]
-        np.putmask(labels, enlarged.numpy() > best.numpy(), classifier.values[row])
+        leads = enlarged.numpy() > best.numpy()
+        np.maximum(rows, leads * np.uint8(row), out=rows)
         torch.maximum(best, enlarged, out=best)
+    labels = np.array(classifier.values, np.uint8).take(rows)
 
     if strokes is not None:
         is_stroke = strokes != UNLABELLED
@@ -72,24 +79,24 @@ def uncertainty_of(scores: Tensor) -> Tensor:
     return (second - first).exp()
 
 
-def follow_edges(scores: Tensor, colours: Tensor) -> Tensor:
-    """The guided filter of He, Sun and Tang: near each pixel, the scores become a linear function of colour.
+def follow_edges(chances: Tensor, colours: Tensor) -> Tensor:
+    """The guided filter of He, Sun and Tang: near each pixel, `chances` become a linear function of colour.
 
-    `scores` are (classes, h, w) and `colours` (3, h, w). The functions are found at half that size.
+    `chances` are (classes, h, w) and `colours` (3, h, w). The functions are found on a coarser grid.
     """
-    guide, small = F.avg_pool2d(colours, 2), F.avg_pool2d(scores, 2)
-    guide_mean, score_mean = _box_mean(guide), _box_mean(small)
-    variance = _box_mean(guide[:, None] * guide) - guide_mean[:, None] * guide_mean
+    colour_means, chance_means = _mean_nearby(colours), _mean_nearby(chances)
+    variance = torch.stack([_mean_nearby(colour * colours) for colour in colours])
+    variance -= colour_means[:, None] * colour_means
     variance += _EDGE_VARIANCE * torch.eye(3)[:, :, None, None]
-    covariance = _box_mean(guide[:, None] * small) - guide_mean[:, None] * score_mean
+    covariance = torch.stack([_mean_nearby(colour * chances) for colour in colours])
+    covariance -= colour_means[:, None] * chance_means
 
     # The inverse of a symmetric 3x3 matrix, from the cross products of its rows.
+    variance = variance.double()
     adjugate = torch.linalg.cross(variance.roll(-1, 0), variance.roll(-2, 0), dim=1)
-    inverse = adjugate / (adjugate[0] * variance[0]).sum(dim=0)
-    slopes = [(row[:, None] * covariance).sum(dim=0) for row in inverse]
-    intercept = score_mean
-    for slope, mean in zip(slopes, guide_mean, strict=True):
-        intercept = intercept - slope * mean
+    inverse = (adjugate / (adjugate[0] * variance[0]).sum(dim=0)).float()
+    slopes = torch.stack([(row[:, None] * covariance).sum(dim=0) for row in inverse])
+    intercept = chance_means - (slopes * colour_means[:, None]).sum(dim=0)
 
     filtered = resized(_box_mean(intercept), colours.shape[1:])
     for slope, colour in zip(slopes, colours, strict=True):
@@ -97,18 +104,24 @@ def follow_edges(scores: Tensor, colours: Tensor) -> Tensor:
     return filtered
 
 
+def _mean_nearby(maps: Tensor) -> Tensor:
+    """The mean of (channels, h, w) round each position of the coarser grid."""
+    rows = maps.unflatten(1, (-1, _EDGE_STRIDE)).mean(dim=2)
+    return _box_mean(F.avg_pool2d(rows, (1, _EDGE_STRIDE)))
+
+
 def _box_mean(maps: Tensor) -> Tensor:
-    """The mean round each position of (..., h, w)."""
-    height, width = maps.shape[-2:]
-    side = 2 * _EDGE_RADIUS + 1
-    padded = F.pad(maps.reshape(-1, height, width), (_EDGE_RADIUS,) * 4, mode="replicate")
-    rows = padded[:, :height].clone()
-    for shift in range(1, side):
-        rows += padded[:, shift : shift + height]
-    total = rows[:, :, :width].clone()
-    for shift in range(1, side):
-        total += rows[:, :, shift : shift + width]
-    return total.div_(side**2).reshape(maps.shape)
+    """As two matrix products, which are quicker than pooling."""
+    _, height, width = maps.shape
+    return _averaging(height) @ (maps @ _averaging(width).T)
+
+
+@functools.lru_cache(maxsize=32)
+def _averaging(length: int) -> Tensor:
+    """The matrix in which each row averages the positions within the radius of one."""
+    positions = torch.arange(length)
+    near = ((positions[:, None] - positions).abs() <= _EDGE_RADIUS).float()
+    return near / near.sum(dim=1, keepdim=True)
 
 
 def _raise_near_strokes(scores: Tensor, values: list[int], features: Features, strokes: Plane) -> None:
@@ -121,7 +134,7 @@ def _raise_near_strokes(scores: Tensor, values: list[int], features: Features, s
         own = pixels[drawn == value]
         if not len(own):
             continue
-        points = points_of(own[:: 1 + len(own) // (16 * _STROKE_POINTS)], strokes.shape)
+        points = points_of(own[:: 1 + len(own) // (32 * _STROKE_POINTS)], strokes.shape)
         found = values_at([scores], points)
         behind = found.amax(dim=1) - found[:, row]
         losing = behind.nonzero().flatten()
@@ -130,8 +143,12 @@ def _raise_near_strokes(scores: Tensor, values: list[int], features: Features, s
             continue
         if places is None:
             places = _places(features)
-        distances = torch.cdist(values_at([places], points[losing]), places.flatten(1).T)
-        lift = distances.square_().neg_().exp_().mul_(behind[losing, None] + _STROKE_MARGIN).amax(dim=0)
+            lengths = places.square().sum(dim=0).flatten()
+        centres = values_at([places], points[losing])
+        # The greatest of their Gaussian bumps, in logarithms, with the squared distance multiplied out.
+        heights = (behind[losing] + _STROKE_MARGIN).log() - centres.square().sum(dim=1)
+        bumps = torch.addmm(heights[:, None], 2 * centres, places.flatten(1))
+        lift = (bumps.amax(dim=0) - lengths).exp()
         lifts[row] = lift.reshape(1, *places.shape[1:])
     for row, lift in lifts.items():
         scores[row] += resized(lift, scores.shape[1:])[0]
