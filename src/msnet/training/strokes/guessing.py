@@ -29,6 +29,7 @@ _COLOUR_WEIGHT = 0.6
 _TOKEN_DOUBT, _COLOUR_DOUBT = 0.07, 0.02
 _SMALLEST_SHARE = 0.003
 _SHARE_ROUNDS = 4
+_SPARE_LEAD = 1.0  # in logits: what a thin class needs to survive the CRF
 _NOT_DRAWN = -30.0  # the logit of a class that nothing speaks for
 _CRF = CRFSettings(
     appearance_weight=4, appearance_xy=30, appearance_rgb=10, smoothness_weight=2, iterations=5
@@ -160,12 +161,12 @@ def _colour_features(bands: NDArray[np.float32]) -> Tensor:
 
 
 def _leads(logits: Tensor, labels: Tensor) -> Tensor:
-    """(C,): by how much each class wins at three quarters of its drawn pixels, from their (C, N) logits."""
+    """(C,): the lead that each class can spare at three quarters of its drawn pixels, from their (C, N) logits."""
     leads = torch.zeros(len(logits))
     (first, second), (winner, _) = logits.topk(2, dim=0)
     for row in labels[winner == labels].unique():
         leads[row] = (first - second)[(labels == row) & (winner == row)].quantile(0.25)
-    return leads
+    return (leads - _SPARE_LEAD).clamp(min=0)
 
 
 def _rarity(logits: Tensor, leads: Tensor) -> Tensor:
