@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from msnet.classes import IGNORE, ClassTable, Key, default_colour, describe
 from msnet.data import DataOptions, Dataset, Sample, open_dataset, read_labels, read_pixels, read_prediction
 from msnet.data.labels import keys_of, raw_of
+from msnet.data.predicted import PredictedFiles
 from msnet.data.problems import listing
 from msnet.errors import DataError
 from msnet.evaluation import own_output
@@ -96,10 +97,11 @@ def score_masks(
 
 def _require_no_copies(exact: dict[Path, Sample], counts: RunningCounts) -> None:
     """Labels copied from the output of `predict` leave its record behind, but the masks still have it."""
-    written = own_output.written_by_predict(exact)
+    predicted = PredictedFiles()
+    written = [mask for mask in exact if mask in predicted]
     copies = [mask for mask in written if filecmp.cmp(mask, exact[mask].labels.path, shallow=False)]
     if not counts.total.wrong:  # even if they were saved anew
-        copies = list(written)
+        copies = written
     if copies:
         names = sorted(exact[mask].name for mask in copies)
         raise own_output.refusal(

@@ -1,8 +1,6 @@
 """Telling a model's own predictions from labels. Scored against those, any model would get 100%."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +8,10 @@ from numpy.typing import NDArray
 
 from msnet import metrics
 from msnet.data import Sample
+from msnet.data.predicted import PredictedFiles
 from msnet.data.problems import listing
 from msnet.errors import DataError
 from msnet.evaluation.counting import PixelCounts
-from msnet.files import OutputFolder
 from msnet.inference import Prediction
 
 _MOST_PROBES = 4000
@@ -86,28 +84,8 @@ def labelled_by_the_model(images: Sequence[CloseCalls]) -> list[str]:
     return sorted({image.name for image in images if image.ties >= _FEWEST_TIES})
 
 
-def written_by_predict(files: Iterable[Path]) -> set[Path]:
-    """Those of `files` that the record of their folder, or of one above, shows as unchanged predictions."""
-    by_folder = defaultdict(set)
-    for file in files:
-        by_folder[file.parent].add(file)
-    records: dict[Path, OutputFolder] = {}
-    written = set()
-    for folder, members in by_folder.items():
-        for above in (folder, *folder.resolve().parents):
-            if above not in records:
-                records[above] = OutputFolder(above)
-            if not records[above]:
-                continue
-            for file in members:
-                entry = records[above].find(file) or {}
-                if "model" in entry or "key" in entry:  # the first release's record names no model
-                    written.add(file)
-    return written
-
-
 def require_real_labels(samples: Sequence[Sample]) -> None:
-    written = written_by_predict(sample.labels.path for sample in samples)
+    written = PredictedFiles()
     names = [sample.name for sample in samples if sample.labels.path in written]
     if names:
         raise refusal(names, len(samples), "were written by `msnet predict`, and nobody has changed them")

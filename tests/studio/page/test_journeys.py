@@ -50,7 +50,8 @@ def test_a_newcomer_is_led_from_no_labels_to_a_prediction(studio):
     assert page.ask(f"performance.getEntriesByType('resource').every(e => e.name.startsWith('{origin}/'))")
 
 
-def test_training_gives_a_report_and_results(empty_studio, tmp_path):
+def test_training_gives_a_report_and_results(empty_studio, tmp_path, monkeypatch):
+    monkeypatch.setattr("msnet.studio.server.jobs.runs.FEWEST_STEPS", 1)
     studio, page = empty_studio, empty_studio.page
     studio.add_images("a.png", "b.png")
     studio.open(run=toy_run(tmp_path / "toy", 2))

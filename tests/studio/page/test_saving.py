@@ -27,6 +27,19 @@ def test_strokes_outlast_a_lost_server(studio):
     assert not page.find("#trouble").is_displayed()
 
 
+def test_a_restart_is_no_change_from_elsewhere(studio):
+    page = studio.page
+    page.stroke([(10, 10), (60, 10)])
+    page.ask("item.edit({kind: 'undo'})")  # which removes the mask, and its time with it
+    page.wait_until_saved()
+    studio.server.close()
+    studio.wait_for_text("#trouble", "lost the server")
+    studio.serve()
+    page.wait("item.revision === 0")
+    studio.paint_both_classes()
+    assert page.find("#notices").text == ""
+
+
 def test_strokes_outlast_a_full_disk_and_a_reload(studio, monkeypatch):
     def no_room(*_, **__):
         raise WriteError(errno.ENOSPC, "No space left on device", "a.png")

@@ -6,6 +6,8 @@ from PIL import Image
 
 from msnet.data import DataOptions, read_labels, with_accepted
 from msnet.errors import DataError
+from msnet.evaluation.own_output import require_real_labels
+from msnet.files import OutputFolder
 from msnet.measure.measure_options import background_of
 from msnet.studio.project import Accept, Erase, Project, Undo, data_labels
 from tests.data.builders import COLOURS, faults, folder, look, names_at, read, rows, save, valued
@@ -115,6 +117,39 @@ def test_accepting_fills_only_the_gaps_of_brought_labels(tmp_path):
     np.testing.assert_array_equal(read_labels(sample, dataset.classes), np.where(mask == NONE, -1, mask))
     both = read_labels(with_accepted(sample, dataset.classes), dataset.classes)
     np.testing.assert_array_equal(both, np.where(mask == NONE, 1, mask))
+
+
+def record_as_predicted(*masks):
+    for mask in masks:
+        with OutputFolder(mask.parent, overwrite=True).writing(mask, facts={"key": "a model"}) as scratch:
+            scratch.write_bytes(mask.read_bytes())
+
+
+def test_masks_that_predict_wrote_count_as_accepted(tmp_path):
+    masks = valued(0, 1, 2, count=4)
+    data = folder(tmp_path / "data", masks)
+    with Project.open(data, tmp_path / "project") as project:
+        mended, erased, untouched, real = project.items()
+        np.testing.assert_array_equal(project.labels(real).drawn, masks[3])
+        record_as_predicted(*(data / f"masks/{number}.png" for number in range(3)))
+        np.testing.assert_array_equal(project.labels(untouched).accepted, masks[2])
+        apply(project, mended, box(2, 0, 0, 5, 5))
+        apply(project, erased, Erase(100, [(0, 0)]))
+    drawn = np.full(masks[0].shape, -1)
+    drawn[:5, :5] = 2
+    with Project.open(data, project.folder) as project:
+        np.testing.assert_array_equal(project.labels(mended).drawn, drawn.astype(np.uint8))
+        assert not project.labels(erased).pixels()
+
+    dataset = read(project.folder)
+    first, last = dataset.split("all")
+    (guessed,) = dataset.accepted_only
+    require_real_labels([first, last])
+    assert [sample.image.stem for sample in (first, guessed, last)] == ["0", "2", "3"]
+    np.testing.assert_array_equal(read_labels(first, dataset.classes), drawn)
+    for sample, expected in ((first, np.maximum(drawn, masks[0])), (guessed, masks[2])):
+        both = with_accepted(sample, dataset.classes)
+        np.testing.assert_array_equal(read_labels(both, dataset.classes), expected)
 
 
 @pytest.mark.parametrize("finder", ["background", "opening it", "training"])

@@ -71,6 +71,8 @@ def random_edit(rng, drawn, accepted):
     if kind == 3:
         row, column = rng.integers(SIZE)
         taken, point = taken & flooded(prediction, row, column), (column + 0.3, row + 0.9)
+    else:
+        taken &= accepted == NONE
     accepted[taken] = prediction[taken]
     return Accept(prediction, point), drawn, accepted
 
@@ -106,7 +108,7 @@ def test_edits_undo_and_redo_follow_the_model(tmp_path, seed):
             counts = {value: int((states[at] == value).sum()) for value in (1, 2) if value in states[at]}
             assert labels.pixels() == counts
             revision = labels.revision
-            assert project.status(item) == (bool(counts), states[at][1].min() < NONE, revision)
+            assert project.status(item) == (bool(counts), revision)
 
 
 def test_a_small_prediction_is_stretched(tmp_path):

@@ -5,9 +5,11 @@ import shutil
 import threading
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from msnet.errors import WeightsError
+from msnet.studio.server.strip import doubt_limit
 from msnet.training.live import Chooser, LiveLearner
 from tests.studio.server.helpers import HEIGHT, WIDTH, write_halves
 from tests.toys import toy_config, toy_model
@@ -171,10 +173,16 @@ def test_review_begins_with_the_wrong_labels(start, tmp_path):
         state = client.until(
             lambda _: all(item["doubt"] is not None for item in client.api("items")["items"])
         )
+        client.until(lambda _: client.api("items?order=doubtful")["items"][0]["doubtful"])
         worst = client.api("items?order=doubtful")["items"][0]
         assert state["review"] and worst["name"].endswith("6.png")
         assert client.api("next?review=1")["key"] == worst["key"]
         assert client.api(f"next?review=1&after={worst['key']}")["key"] != worst["key"]
+
+
+def test_only_doubts_that_stand_out_are_marked():
+    assert doubt_limit([0.3, 0.35, 0.4, 0.45, 0.9]) == pytest.approx(0.4 + 3 * 0.05)
+    assert doubt_limit([0.01, 0.01, 0.02, 0.1]) == doubt_limit([]) == 0.15
 
 
 def test_the_strip_pages_finds_and_notices_new_images(client, data):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import shlex
 import shutil
 import zipfile
@@ -11,8 +12,10 @@ import pytest
 from msnet import store
 from msnet.classes import ClassTable
 from msnet.cli import main
+from msnet.studio.server.jobs import runs
 from msnet.studio.server.jobs.zip_stream import zip_stream
-from tests.studio.server.helpers import WIDTH
+from tests.data.builders import save
+from tests.studio.server.helpers import WIDTH, write_halves
 from tests.toys import toy_run
 
 
@@ -46,7 +49,8 @@ def test_jobs_say_what_they_lack(client):
         assert answer.status == 409 and reason in answer.json["error"]
 
 
-def test_a_stopped_training_keeps_its_model_which_the_overlay_takes_up(start, run, project):
+def test_a_stopped_training_keeps_its_model_which_the_overlay_takes_up(start, run, project, monkeypatch):
+    monkeypatch.setattr(runs, "FEWEST_STEPS", 1)
     with start(run=run) as client:
         _, blue = paint(client)
         client.api("jobs/train", {"minutes": 60})
@@ -73,6 +77,34 @@ def test_a_stopped_training_keeps_its_model_which_the_overlay_takes_up(start, ru
             assert client.loaded()["model"]["run"] == "runs/1"
     with start(run=shutil.copytree(run, run.with_name("other"))) as client:
         assert client.loaded()["model"]["run"].endswith("other")
+    monkeypatch.setattr(runs, "FEWEST_STEPS", 10**6)
+    with start(run=run) as client:
+        assert client.loaded()["model"]["run"] == run.as_posix()
+
+
+@pytest.mark.parametrize(
+    ("steps", "overlay", "jobs"), [([3], None, 1), ([900, 3], "runs/1", 1), ([3, 900], "runs/2", 2)]
+)
+def test_a_few_steps_replace_no_model(start, run, project, steps, overlay, jobs):
+    config = json.loads((run / "config.json").read_text())
+    with start():
+        for number, count in enumerate(steps, 1):
+            copy = shutil.copytree(run, project / "runs" / str(number))
+            (copy / "config.json").write_text(json.dumps(config | {"settings": {"steps_taken": count}}))
+    with start() as client:
+        state = client.loaded()
+    assert state["model"]["run"] == overlay
+    assert shlex.split(state["jobs"]["export"]["command"])[2] == str(project / "runs" / str(jobs))
+    assert bool(state["jobs"]["train"]["warning"]) == (steps[-1] == 3)
+
+
+def test_a_data_sets_yaml_file_stands_for_its_folder(start, tmp_path):
+    write_halves(tmp_path / "set/images/train")
+    for number in range(4):
+        save(tmp_path / f"set/labels/train/{number}.txt", "0 0.1 0.1 0.4 0.1 0.4 0.9")
+    save(tmp_path / "set/data.yaml", "train: images/train\nnames: [red]\n")
+    with start(tmp_path / "set/data.yaml") as client:
+        assert shlex.split(client.api("jobs/predict/command")["command"])[3] == str(tmp_path / "set")
 
 
 def test_the_commands_work_when_pasted_and_their_results_download(start, run):

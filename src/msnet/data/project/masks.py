@@ -129,7 +129,10 @@ def _damaged(path: Path, error: Exception) -> DataError:
 
 @dataclass(frozen=True, slots=True)
 class ProjectLabels:
-    """An image's labels as class values: what was drawn, or else brought; and else what was accepted."""
+    """An image's labels as class values: what was drawn, and else what was accepted.
+
+    DATA's own lie under the drawn masks, or under the accepted ones if `msnet predict` wrote them.
+    """
 
     path: Path
     image: Path
@@ -138,23 +141,28 @@ class ProjectLabels:
     brought: LabelSource | None = None
     brought_reading: Reading | None = field(default=None, repr=False, hash=False)
     accepted: tuple[StoredMask, ...] = ()
+    predicted: LabelSource | None = None
 
     def read(self, size: Size, windows: Sequence[Window | None], line_width: int) -> Iterator[Raw]:
         for mask in self.drawn + self.accepted:
             mask.require_fit(self.image, size)
         lookup = np.frombuffer(self.lookup, np.uint8)
         drawn, accepted = _Painter(self.drawn), _Painter(self.accepted)
-        for window, values in zip(windows, self._brought(size, windows), strict=True):
+        brought = self._from_data(self.brought, size, windows)
+        predicted = self._from_data(self.predicted, size, windows)
+        for window in windows:
             window = window or Window(0, 0, *size)
-            values = lookup[drawn.paint(values, window)]
-            if self.accepted:
-                below = accepted.paint(np.full_like(values, UNLABELLED), window)
+            values = lookup[drawn.paint(next(brought), window)]
+            if self.accepted or self.predicted:
+                below = accepted.paint(next(predicted), window)
                 values = np.where(values == UNLABELLED, lookup[below], values)
             yield Raw(values, "value")
 
-    def _brought(self, size: Size, windows: Sequence[Window | None]) -> Iterator[Plane]:
-        if self.brought and self.brought_reading:
-            for raw in self.brought.read(size, windows, self.brought_reading.line_width):
+    def _from_data(
+        self, labels: LabelSource | None, size: Size, windows: Sequence[Window | None]
+    ) -> Iterator[Plane]:
+        if labels and self.brought_reading:
+            for raw in labels.read(size, windows, self.brought_reading.line_width):
                 yield brought_values(raw, self.brought_reading)
         else:
             for window in windows:

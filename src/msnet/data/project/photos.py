@@ -1,6 +1,5 @@
 """The images of a project's DATA, with any labels that came with them. Only a few files are opened."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,10 +12,10 @@ from msnet.data.discovery.tree import Layout, Pair, Tree, spread, walk
 from msnet.data.labels import LabelSource, raw_of, runs
 from msnet.data.layout import NoLabelsError, find_layout
 from msnet.data.options import DataOptions
+from msnet.data.predicted import PredictedFiles
 from msnet.data.problems import Findings
 from msnet.data.reading.to_samples import name_below
 from msnet.errors import DataError
-from msnet.files import RECORD, OutputFolder
 from msnet.images import IMAGE_SUFFIXES, ImageFile, Window, channel_files
 
 # In a project, these are work still to do.
@@ -65,7 +64,7 @@ def find_photos(data: Path, options: DataOptions, class_names: Sequence[str] | N
 def _unlabelled(root: Path, options: DataOptions, findings: Findings) -> Photos:
     files = Tree(root, options).images if options.images else walk(root)
     photos = []
-    for path in _only_photos(files, root):
+    for path in _only_photos(files):
         photos.append(Photo(name_below(path, root), path))
     return Photos(root, photos, options, findings)
 
@@ -96,7 +95,7 @@ def _labelled(root: Path, layout: Layout, options: DataOptions) -> Photos:
 def _photos_elsewhere(root: Path, layout: Layout) -> list[Path]:
     """Pictures outside the folders of the pairs, unless their folder's name says that they are no photos."""
     photos = []
-    for path in _only_photos(map(Path, layout.findings.unused.get(NO_PAIR, ())), root):
+    for path in _only_photos(map(Path, layout.findings.unused.get(NO_PAIR, ()))):
         if all(map(_may_hold_photos, name_below(path, root).split("/")[:-1])):
             photos.append(path)
     return photos
@@ -108,27 +107,15 @@ def _may_hold_photos(folder: str) -> bool:
     return meaning(folder).role != "mask" and not is_aside(folder)
 
 
-def _only_photos(files: Iterable[Path], root: Path) -> list[Path]:
+def _only_photos(files: Iterable[Path]) -> list[Path]:
     """The images, less further channels of one, and less what `msnet predict` wrote."""
     photos = []
-    records: dict[str, list[OutputFolder]] = {}
+    predicted = PredictedFiles()
     for path in files:
-        if path.suffix.lower() not in IMAGE_SUFFIXES or channel_files(path)[0] != path:
-            continue
-        folder = os.path.dirname(path)  # noqa: PTH120 (this runs for every file)
-        if folder not in records:
-            records[folder] = _records_above(path, root)
-        if not any("key" in (record.find(path) or ()) for record in records[folder]):
+        is_image = path.suffix.lower() in IMAGE_SUFFIXES and channel_files(path)[0] == path
+        if is_image and path not in predicted:
             photos.append(path)
     return photos
-
-
-def _records_above(path: Path, root: Path) -> list[OutputFolder]:
-    records = []
-    for folder in path.parents:
-        if folder.is_relative_to(root) and (folder / RECORD).is_file():
-            records.append(OutputFolder(folder))
-    return records
 
 
 def _has_photo_for_mask(pair: Pair) -> bool:

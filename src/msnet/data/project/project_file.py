@@ -45,7 +45,7 @@ class ProjectFile:
         if isinstance(version, int) and version > FORMAT:
             raise ProjectError(
                 f"{folder} has format {version}, from a newer MSNet, and this one reads up to {FORMAT}. "
-                "Upgrade it: pip install --upgrade msnet"
+                "Upgrade MSNet."
             )
         try:
             if version != FORMAT:

@@ -16,6 +16,7 @@ from msnet.data.classes.class_files import ListedClass
 from msnet.data.discovery.tree import Pair
 from msnet.data.labels import LabelSource, rows_of
 from msnet.data.options import DataOptions
+from msnet.data.predicted import PredictedFiles
 from msnet.data.problems import Findings, listing
 from msnet.data.project.brought import Definitions, list_data, with_labels_of
 from msnet.data.project.class_set import CLASS_FILE, UNLABELLED, ClassSet
@@ -62,6 +63,8 @@ class ProjectReader:
         self.findings.extend(self._data.findings)
         self._drawn, self._accepted = self._masks.by_image(self._data)
         self._masks.check_values({*classes.by_value, *options.ignore}, class_file)
+        self._predicted_files = PredictedFiles()
+        self._predictions: dict[Path, Facts] = {}  # of DATA's labels that count as accepted, by image
         self.labelled = list(filter(self._has_labels, self._data.photos))
         if not self.labelled and not self.findings.is_fatal:
             raise ProjectError(
@@ -103,11 +106,17 @@ class ProjectReader:
     def _scan_brought(
         self, photos: Sequence[Photo], wanted: set[str], processes: Processes | None
     ) -> dict[Path, Facts]:
-        """The facts of the images for which DATA's own labels still count."""
-        pairs = []
+        """The facts of the images for which DATA's own labels still count as drawn."""
+        pairs, predicted = [], set()
         for photo in photos:
-            is_mended = any(mask.name.mosaic is None for mask in self._drawn.get(photo.path, ()))
-            if photo.labels and not is_mended:
+            if photo.labels is None:
+                continue
+            masks = self._drawn
+            if photo.labels.path in self._predicted_files:
+                masks = self._accepted
+                predicted.add(photo.path)
+            is_mended = any(mask.name.mosaic is None for mask in masks.get(photo.path, ()))
+            if not is_mended:
                 pairs.append(Pair(photo.path, photo.labels, photo.split))
         options = self._data.options
         line_width = options.line_width or Reading.line_width
@@ -119,15 +128,21 @@ class ProjectReader:
             self._definitions = with_labels_of(self._definitions, with_labels, self._data, self.findings)
         except DataError as error:
             self.findings.fail("unusable masks", self._data.root, str(error))
+        for image in predicted & facts.keys():
+            self._predictions[image] = facts.pop(image)
+        if predicted:
+            self.findings.decide(
+                f"The labels of {len(predicted)} images were written by `msnet predict`, and count as accepted."
+            )
         return facts
 
     def _scan_own(
         self, photos: Sequence[Photo], wanted: set[str], brought: dict[Path, Facts]
     ) -> dict[Path, Facts]:
-        """The facts of the images that have a mask in the project."""
+        """The facts of the images that have a mask in the project, or a prediction in DATA."""
         pairs = []
         for photo in photos:
-            if photo.path not in self._drawn and photo.path not in self._accepted:
+            if not any(photo.path in each for each in (self._drawn, self._accepted, self._predictions)):
                 continue
             labels: LabelSource | None = None
             if photo.path in brought:
@@ -201,13 +216,17 @@ class ProjectReader:
         return samples
 
     def _with_accepted_masks(self, sample: Sample) -> Sample:
-        masks = self._accepted.get(sample.image)
-        if not masks or not isinstance(sample.labels, ProjectLabels):
+        masks = self._accepted.get(sample.image, ())
+        prediction = self._predictions.get(sample.image)
+        if not (masks or prediction) or not isinstance(sample.labels, ProjectLabels):
             return sample
         digest = hashlib.sha256(sample.labels.lookup)
         for mask in masks:
             digest.update(str(mask.name).encode(errors="replace") + mask.png)
         accepted = replace(sample.labels, accepted=masks)
+        if prediction:
+            digest.update(prediction.label_digest.encode())
+            accepted = replace(accepted, predicted=prediction.labels)
         return replace(sample, accepted=accepted, accepted_digest=digest.hexdigest()[:24])
 
     def _sorted_out(
@@ -215,18 +234,22 @@ class ProjectReader:
     ) -> ProjectSamples:
         """Only images with drawn or brought pixels are in a split, so that nothing else is ever scored."""
         splits: dict[str, tuple[Sample, ...]] = {}
-        accepted_only = []
+        accepted_only, as_taught = [], []
         for name, group in samples.items():
             for sample in group:
-                if not sample.counts and sample.accepted and name in ("train", "all"):
+                if sample.counts:
+                    continue
+                taught = with_accepted(sample, table)
+                if taught.counts and name in ("train", "all"):
                     accepted_only.append(sample)
-                elif not sample.counts:
+                    as_taught.append(taught)
+                else:
                     self.findings.leave("no pixel of them is drawn", sample.image)
             drawn = tuple(sample for sample in group if sample.counts)
             if drawn:
                 splits[name] = drawn
         if not self.findings.is_fatal:
-            self._check(splits, accepted_only, table, is_own_table)
+            self._check(splits, as_taught, table, is_own_table)
         return ProjectSamples(table, self._definitions.classes.entries(), splits, tuple(accepted_only))
 
     def _check(
@@ -248,11 +271,8 @@ class ProjectReader:
         taught = [*splits.get(training, ()), *accepted_only]
         rows: set[int] = set()
         for sample in taught:
-            rows.update(sample.counts)
-            for mask in self._accepted.get(sample.image, ()):
-                values = self._definitions.classes.lookup[list(self._masks.values_in[mask.path])]
-                rows.update(rows_of(values.tolist(), sample.reading or table.reading))
-        rows.discard(IGNORE)
+            if len(rows) < 2:
+                rows.update(with_accepted(sample, table).counts)
         if is_own_table and taught and len(rows) < 2:
             what = listing(table.names[row] for row in rows) or "no class"
             message = f"The labels to train on hold only {what}. Paint a little of a second class: {fix}"
@@ -260,10 +280,9 @@ class ProjectReader:
             return
         checked = dict(splits)
         if accepted_only:
-            more = [with_accepted(sample, table) for sample in accepted_only]
-            checked[training] = (*splits.get(training, ()), *more)
+            checked[training] = tuple(taught)
             self.findings.decide(
-                f"{len(more)} images hold only accepted predictions. They are learnt from, and never scored."
+                f"{len(accepted_only)} images hold only accepted predictions. They are learnt from, and never scored."
             )
         check_samples(self.folder, checked, table, self._options, self.findings, own_table=False)
 

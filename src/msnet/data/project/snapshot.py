@@ -18,7 +18,7 @@ class Snapshot:
         self._findings = findings
         self._drawn = self._read(folder / DRAWN)
         self._accepted = self._read(folder / ACCEPTED)
-        self.values_in: dict[Path, set[int]] = {}  # by mask, for those that have an image
+        self._values_in: dict[Path, set[int]] = {}  # by mask, for those that have an image
 
     def by_image(self, data: Photos) -> tuple[Masks, Masks]:
         """The drawn masks and the accepted ones. Reports those that have no image, or cannot be decoded."""
@@ -26,7 +26,7 @@ class Snapshot:
 
     def check_values(self, known: Container[int | str], class_file: Path) -> None:
         unknown: dict[int, Path] = {}
-        for path, values in self.values_in.items():
+        for path, values in self._values_in.items():
             for value in values:
                 if value not in known:
                     unknown.setdefault(value, path)
@@ -61,7 +61,7 @@ class Snapshot:
                 continue
             try:
                 for mask in own:
-                    self.values_in[mask.path] = set(codes_in(mask.values()).tolist()) - {UNLABELLED}
+                    self._values_in[mask.path] = set(codes_in(mask.values()).tolist()) - {UNLABELLED}
             except DataError as error:
                 self._findings.fail("unreadable file", mask.path, str(error))
                 continue

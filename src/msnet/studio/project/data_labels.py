@@ -1,6 +1,7 @@
 """The labels that came with the images. A few give the classes at the start, and the rest are read later."""
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -9,6 +10,7 @@ from pathlib import Path
 from msnet.classes import Reading
 from msnet.data.discovery.tree import Pair, spread
 from msnet.data.labels import Blank, LabelSource, Raw, Size, SizeError, codes_in, keys_of
+from msnet.data.predicted import PredictedFiles
 from msnet.data.problems import Findings, Problem, format_problems
 from msnet.data.project.brought import Definitions, unknown_keys, with_labels_of
 from msnet.data.project.masks import Plane, brought_values
@@ -18,6 +20,7 @@ from msnet.data.reading.scan import Facts
 from msnet.errors import DataError, MSNetError
 from msnet.images import ImageInfo, Window, image_info
 from msnet.studio.project.class_editor import ClassEditor
+from msnet.studio.project.durable import stamp_of
 from msnet.studio.project.items import Item
 
 _FIRST_PAIRS, _FIRST_PIXELS = 48, 50_000_000  # that are read before the start
@@ -73,6 +76,17 @@ class DataLabels:
         self._lock = threading.Lock()
         self._fitted: dict[Path, LabelSource | None] | None = None  # by image, once all have been read
         self.problems: list[Problem] = []
+        self._predicted, self._predicted_since = PredictedFiles(), time.time()
+
+    def is_predicted(self, item: Item) -> bool:
+        """Whether `msnet predict` wrote the item's labels in DATA, and nobody has changed them."""
+        if item.photo.labels is None:
+            return False
+        path = item.photo.labels.path
+        stamp = stamp_of(path)
+        if stamp and stamp.milliseconds / 1000 > self._predicted_since - 1:  # a record may have grown
+            self._predicted, self._predicted_since = PredictedFiles(), time.time()
+        return path in self._predicted
 
     def read(self, item: Item, info: ImageInfo) -> Plane:
         """The item's labels in DATA, as class values. `info` is its whole image's."""

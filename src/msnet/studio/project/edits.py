@@ -44,7 +44,10 @@ class Polygon:
 
 @dataclass(frozen=True)
 class Accept:
-    """The region of a prediction under `point`, or all of it. It is stretched if it is smaller than the item."""
+    """The region of a prediction under `point`, or all of it. It is stretched if it is smaller than the item.
+
+    Only a region, which the page outlines first, takes the place of pixels that were accepted earlier.
+    """
 
     prediction: NDArray[np.uint8]
     point: Sequence[float] | None = None
@@ -130,7 +133,9 @@ def _accepted(edit: Accept, layers: Layers, lookup: NDArray[np.uint8]) -> Layers
         columns = _nearest(width, prediction.shape[1])
         prediction = prediction[rows][:, columns]
     taken = (prediction != UNLABELLED) & (lookup[layers[0]] == UNLABELLED)
-    if edit.point is not None:
+    if edit.point is None:
+        taken &= lookup[layers[1]] == UNLABELLED
+    else:
         taken &= _region(prediction, _checked_points([edit.point], fewest=1)[0])
     after = layers.copy()
     np.copyto(after[1], prediction, where=taken)

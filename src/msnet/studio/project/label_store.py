@@ -36,7 +36,6 @@ class ConflictError(MSNetError):
 
 class Status(NamedTuple):
     labelled: bool
-    accepted: bool
     revision: int
 
 
@@ -69,6 +68,7 @@ class _State:
     stamps: tuple[Stamp | None, ...] = (None, None)
     revision: int = 0
     values: list[Plane] | None = None  # those that occur, once the masks have been read
+    brought_as: str | None = None  # DRAWN or ACCEPTED: the mask for which DATA's own labels stand in
     problem: str | None = None
     edit_ids: list[str] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -98,15 +98,15 @@ class LabelStore:
 
     def status(self, item: Item) -> Status:
         state = self._states.get(item.mask) or _UNTOUCHED
-        drawn, accepted = bool(state.stamps[0] or item.photo.labels), bool(state.stamps[1])
+        labelled = any(state.stamps) or item.photo.labels is not None
         revision = state.revision
-        if drawn or accepted:
+        if labelled:
             revision = max(revision, self._editor.revision)
         values = state.values
         if values:
             lookup = self._editor.definitions.classes.lookup
-            drawn, accepted = (bool((lookup[found] != UNLABELLED).any()) for found in values)
-        return Status(drawn or accepted, accepted, revision)
+            labelled = bool((lookup[np.concatenate(values)] != UNLABELLED).any())
+        return Status(labelled, revision)
 
     def labels(self, item: Item, info: ImageInfo) -> Labels:
         """`info` is of the item's whole image."""
@@ -147,11 +147,8 @@ class LabelStore:
         with self._lock:
             return self._states.setdefault(item.mask, _State())
 
-    def _paths(self, name: MaskName) -> list[Path]:
-        return [self._folder / kind / str(name) for kind in (DRAWN, ACCEPTED)]
-
     def _stamps(self, name: MaskName) -> tuple[Stamp | None, ...]:
-        return tuple(map(stamp_of, self._paths(name)))
+        return tuple(stamp_of(self._folder / kind / str(name)) for kind in (DRAWN, ACCEPTED))
 
     def _load(self, item: Item, info: ImageInfo, state: _State) -> Layers:
         shape = item.window[2:] if item.window else info[:2]
@@ -167,14 +164,16 @@ class LabelStore:
             return layers
 
         layers = np.full((2, *shape), UNLABELLED, np.uint8)
-        state.problem = None
+        state.problem = state.brought_as = None
+        if item.photo.labels:
+            state.brought_as = ACCEPTED if self.brought.is_predicted(item) else DRAWN
         for layer, kind in zip(layers, (DRAWN, ACCEPTED), strict=True):
             mask = StoredMask.read(self._folder / kind, item.mask)
             if mask and mask.window[2:] != shape:
                 raise changed_size(mask.path, mask.window[2:], item.path, shape)
             if mask:
                 layer[:] = mask.values()
-            elif kind == DRAWN and item.photo.labels:
+            elif kind == state.brought_as:
                 try:
                     layer[:] = self.brought.read(item, info)
                 except DataError as error:
@@ -185,14 +184,14 @@ class LabelStore:
     def _save(self, item: Item, state: _State, layers: Layers, change: Change, classes: ClassSet) -> Layers:
         layers = change.applied_to(layers)
         files: dict[Path, bytes | None] = {}
-        for at, path in enumerate(self._paths(item.mask)):
-            if not change.flips[at].any():
+        for kind, layer, flips in zip((DRAWN, ACCEPTED), layers, change.flips, strict=True):
+            if not flips.any():
                 continue
-            hides_brought = at == 0 and item.photo.labels is not None
-            if layers[at].min() == UNLABELLED and not hides_brought:
+            path = self._folder / kind / str(item.mask)
+            if layer.min() == UNLABELLED and kind != state.brought_as:
                 files[path] = None
             else:
-                files[path] = palette_png(layers[at], _palette(classes))
+                files[path] = palette_png(layer, _palette(classes))
         revision = self._clock.next(after=state.revision)
         save_together(files, revision)
         state.stamps, state.revision = self._stamps(item.mask), revision
@@ -215,7 +214,7 @@ class LabelStore:
         revision = self.status(item).revision
         lookup = self._editor.definitions.classes.lookup.tobytes()
         shown = np.frombuffer(bytearray(layers.data).translate(lookup), np.uint8).reshape(layers.shape)
-        if state.stamps[1]:
+        if state.stamps[1] or state.brought_as == ACCEPTED:
             np.copyto(shown[1], UNLABELLED, where=shown[0] != UNLABELLED)
         shown.flags.writeable = False
         can_undo, can_redo = self._history.can_undo(item.key), self._history.can_redo(item.key)

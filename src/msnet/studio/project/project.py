@@ -105,6 +105,11 @@ class Project:
             sentences.append(self._editor.problem)
         return sentences
 
+    @property
+    def images(self) -> Path:
+        """The folder that holds the images. DATA itself may be a data set's YAML file."""
+        return self._listing.data.root
+
     def items(self) -> tuple[Item, ...]:
         return self._listing.items
 

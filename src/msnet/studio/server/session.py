@@ -29,7 +29,7 @@ class Session:
         self.background = Background(project, self.model, self.strip, self.changes)
 
     def start(self) -> None:
-        self.model.load(self.runs.current)
+        self.model.load(self.runs.for_overlay)
         self.background.start()
         self._start_reading()
 
@@ -66,7 +66,7 @@ class Session:
         if "labels" in self.changes.problems:
             self._start_reading()
         if self.model.status == "failed":
-            self.model.load(self.runs.current)
+            self.model.reload()
 
     def _start_reading(self) -> None:
         self.changes.forget_problem("labels")

@@ -1,8 +1,9 @@
 """The order of the items: in the page's strip, and for "next image"."""
 
+import statistics
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 from msnet.studio.project import Item, Project
@@ -14,6 +15,17 @@ Show = Literal["all", "labelled", "empty"]
 
 _SUGGESTIONS = 8
 _SKIPPED = 200  # so many of the items that the user has moved on from are not suggested again
+_LEAST_DOUBT = 0.15  # to be marked
+_DEVIATIONS = 3
+
+
+def doubt_limit(doubts: Collection[float]) -> float:
+    """Larger doubts are marked. In a hard folder the model disagrees with all labels, so they must stand out."""
+    if not doubts:
+        return _LEAST_DOUBT
+    usual = statistics.median(doubts)
+    deviation = statistics.median(abs(doubt - usual) for doubt in doubts)
+    return max(_LEAST_DOUBT, usual + _DEVIATIONS * deviation)
 
 
 class Strip:
@@ -23,12 +35,13 @@ class Strip:
         self._project, self._model, self._changes = project, model, changes
         self._lock = threading.Lock()
         self._labelled: frozenset[str] | None = None
+        self._doubt_limit: float | None = None
         self._skipped: deque[Item] = deque(maxlen=_SKIPPED)
         self._reviewed: set[str] = set()
 
     def changed(self) -> None:
         with self._lock:
-            self._labelled = None
+            self._labelled = self._doubt_limit = None
             self.version += 1
         self._changes.announce()
 
@@ -40,6 +53,15 @@ class Strip:
                     item.key for item in project.items() if project.status(item).labelled
                 )
             return self._labelled
+
+    def is_doubtful(self, item: Item) -> bool:
+        doubts = self._model.doubts
+        if item.key not in doubts:
+            return False
+        with self._lock:
+            if self._doubt_limit is None:
+                self._doubt_limit = doubt_limit(list(doubts.values()))
+            return doubts.get(item.key, 0) > self._doubt_limit
 
     def listing(self, order: Order = "name", show: Show = "all", find: str = "") -> Sequence[Item]:
         items: Sequence[Item] = self._project.items()

@@ -74,7 +74,7 @@ class Loop:
                 if distributed.is_main():
                     self._checkpoint()
                     self.model.load_state_dict(self.best, strict=False)
-                    store.save_model(self.out, self.model, self.config)
+                    store.save_model(self.out, self.model, self._config_so_far())
                     note(
                         f"Stopped at step {self.state.step}. {self.out} holds a usable model; --resume goes on."
                     )
@@ -197,18 +197,21 @@ class Loop:
         best = {f"best.{name}": tensor for name, tensor in self.best.items()}
         write_checkpoint(self.out, Checkpoint(self.config, self.state, self.trainer.learner.state() | best))
 
+    def _config_so_far(self) -> RunConfig:
+        taken = {
+            "steps_taken": self.state.step,
+            "seconds_taken": round(self._clock(), 1),
+            "step_kept": self.state.best.get("step", self.state.step),
+        }
+        return dataclasses.replace(self.config, settings=self.config.settings | taken)
+
     def _finish(self) -> RunConfig:
         """Score the kept model, calibrate it, and save it with its report."""
         self.model.load_state_dict(self.best, strict=False)
         self.model.zero_grad()
         with self._stop.at_once():
             evaluation = evaluate_samples(self.trainer.snapshot(), self._scored, details=True)
-        taken = {
-            "steps_taken": self.state.step,
-            "seconds_taken": round(self._clock(), 1),
-            "step_kept": self.state.best.get("step", self.state.step),
-        }
-        config = dataclasses.replace(self.config, settings=self.config.settings | taken)
+        config = self._config_so_far()
         noun = "training image"
         if self.splits.val:
             noun = "validation image"

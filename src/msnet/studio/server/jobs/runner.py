@@ -59,6 +59,7 @@ class Jobs:
                 "command": command_line(self._runs.arguments(kind, self._options.get(kind, JobOptions()))),
                 "progress": None,
                 "message": "",
+                "warning": None,
                 "log": [],
                 "folder": None,
                 "downloads": [],
@@ -73,6 +74,8 @@ class Jobs:
                 job["status"] = "stopping" if child.was_stopped else "running"
                 job["command"] = command_line(child.arguments)
                 return job
+            if kind == "train":
+                job["warning"] = self._runs.warning
             folder = self._runs.folder(kind)
             job["folder"] = folder and str(folder)
             for name in self._runs.results(kind):
@@ -100,8 +103,12 @@ class Jobs:
         self._changes.announce()
 
     def _take_up_model(self, training: Child) -> None:
-        if self._runs.refresh():
+        runs = self._runs
+        newest, current, for_overlay = runs.newest, runs.current, runs.for_overlay
+        runs.refresh()
+        if runs.current != current:
             self._children = {"train": training}  # the others were about the earlier model
-            self._model.load(self._runs.current)
-        elif training.was_stopped:
+        if runs.for_overlay != for_overlay:
+            self._model.load(runs.for_overlay)
+        if runs.newest == newest and training.was_stopped:
             training.message = "Stopped before the first step, so there is no new model."

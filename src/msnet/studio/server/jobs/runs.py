@@ -1,6 +1,7 @@
 """A project's models, the commands that make and use them, and where their results lie."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,9 @@ from msnet.studio.project import Project
 
 KINDS = ("train", "predict", "measure", "export", "report")
 
-_MODEL_FILES = ("model.safetensors", "config.json")
+FEWEST_STEPS = 50  # a model that was trained for fewer is worse than the one that follows the brush
+
+_WEIGHTS, _CONFIG = "model.safetensors", "config.json"  # as in msnet.store, which imports torch
 _REPORT = "report.html"
 _RESULTS = {
     "predict": ("masks",),
@@ -31,12 +34,26 @@ class Runs:
     def __init__(self, project: Project, start: Path | None) -> None:
         self._project = project
         self._start = start
-        self.current = self._latest()
+        self.newest: Path | None = None
+        self.for_overlay: Path | None = None  # the newest with enough steps, or else the run of --run
+        self.current: Path | None = None  # for the jobs: the same, or where there is none, the newest
+        self.warning: str | None = None  # why the newest is not the overlay's
+        self.refresh()
 
-    def refresh(self) -> bool:
-        """Take up the newest model, and say whether that is another."""
-        earlier, self.current = self.current, self._latest()
-        return self.current != earlier
+    def refresh(self) -> None:
+        """Look for new models."""
+        runs = self._with_models()
+        enough = filter(_has_enough_steps, runs)
+        self.newest = next(iter(runs), None)
+        self.for_overlay = next(enough, self._start)
+        self.current = self.for_overlay or self.newest
+        self.warning = None
+        if self.newest and self.newest != self.for_overlay:
+            kept = "the earlier model stays in use" if self.for_overlay else "the overlay stays as it was"
+            self.warning = (
+                f"runs/{self.newest.name} had fewer than {FEWEST_STEPS} steps, too few to learn, so {kept}. "
+                "Train for longer."
+            )
 
     def arguments(self, kind: str, options: JobOptions) -> list[str]:
         """What follows `msnet` in a job's command."""
@@ -52,7 +69,7 @@ class Runs:
         elif kind == "report":
             words = ["evaluate", run, project.folder, "--report", out / _REPORT]
         else:
-            words = ["predict", run, project.data, "--out", out / "masks"]
+            words = ["predict", run, project.images, "--out", out / "masks"]
         if kind == "measure":
             words += ["--objects", out / "objects.csv", "--areas", out / "areas.csv"]
             if options.pixel_size:
@@ -106,13 +123,21 @@ class Runs:
         numbers = [int(path.name) for path in taken if path.name.isdecimal()]
         return self._project.runs / str(max(numbers, default=0) + 1)
 
-    def _latest(self) -> Path | None:
-        """With --run, only models that were trained on from that run count."""
+    def _with_models(self) -> list[Path]:
+        """Newest first. With --run, only models that were trained on from that run count."""
+        runs = []
         for run in self._numbered():
-            has_model = all((run / name).is_file() for name in _MODEL_FILES)
+            has_model = (run / _WEIGHTS).is_file() and (run / _CONFIG).is_file()
             if has_model and (self._start is None or _began_from(run) == self._start):
-                return run
-        return self._start
+                runs.append(run)
+        return runs
+
+
+def _has_enough_steps(run: Path) -> bool:
+    try:
+        return json.loads((run / _CONFIG).read_bytes())["settings"]["steps_taken"] >= FEWEST_STEPS
+    except (OSError, ValueError, KeyError, TypeError):  # not from `msnet train`; loading names any damage
+        return True
 
 
 def _began_from(run: Path) -> Path | None:

@@ -40,6 +40,7 @@ def describe_item(session: Session, item: Item) -> dict[str, Any]:
         "status": "labelled" if status.labelled else "empty",
         "suggested": not status.labelled and item in session.strip.suggested,
         "doubt": session.model.doubts.get(item.key),
+        "doubtful": session.strip.is_doubtful(item),
         "revision": status.revision,
         "mosaic": item.mosaic,
     }

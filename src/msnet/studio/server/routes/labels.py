@@ -17,29 +17,26 @@ from msnet.studio.server.routes.items import describe_open_item
 from msnet.studio.server.routes.messages import Fields, item_of, json_response, read_body, session_of
 from msnet.studio.server.session import Session
 
-Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
-Point = tuple[Coordinate, Coordinate]
-Points = Annotated[list[Point], Field(min_length=1, max_length=20_000)]
-Radius = Annotated[float, Field(ge=0.5, le=2000)]
+Point = tuple[float, float]  # the project checks the limits
 
 
 class BrushFields(Fields):
     kind: Literal["brush"]
     value: int
-    radius: Radius
-    points: Points
+    radius: float
+    points: list[Point]
 
 
 class EraseFields(Fields):
     kind: Literal["erase"]
-    radius: Radius
-    points: Points
+    radius: float
+    points: list[Point]
 
 
 class PolygonFields(Fields):
     kind: Literal["polygon"]
     value: int
-    points: Points
+    points: list[Point]
 
 
 class AcceptRegionFields(Fields):

@@ -69,7 +69,7 @@ def _describe(session: Session) -> dict[str, Any]:
 def _describe_model(session: Session) -> dict[str, Any]:
     model = session.model
     status, current = model.status, model.current
-    run = current.run if current else session.runs.current
+    run = current.run if current else session.runs.for_overlay
     if run and run.is_relative_to(session.project.folder):
         run = run.relative_to(session.project.folder)
     return {

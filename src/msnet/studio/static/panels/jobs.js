@@ -80,7 +80,7 @@ function showJobs() {
 function showJob(kind, job, running) {
   const section = byId(`job-${kind}`);
   const part = (selector) => section.querySelector(selector);
-  section.dataset.status = job.status;
+  section.dataset.status = job.warning && job.status !== "failed" ? "warning" : job.status;
   part("[type=submit]").disabled = !job.available || running !== undefined;
   part(".running").hidden = job !== running;
   part(".stop").disabled = job.status === "stopping";
@@ -103,6 +103,7 @@ function hasModel() {
 
 function messageOf(kind, job) {
   if (job.status === "stopping") return "Stopping…";
+  if (job.warning && job.status !== "failed") return job.warning;
   // The reason to wait is the same for all the later steps, so only the first gives it.
   if (job.status === "idle") return kind === "train" || kind === "report" ? (job.why_not ?? "") : "";
   if (job.status === "done" && job.folder) return `Saved in ${job.folder}`;

@@ -103,8 +103,12 @@ class Item {
   }
 
   async #loadDetails() {
+    const known = this.revision;
     const details = await getJson(`items/${this.key}`, this.#closed.signal);
-    if (details.revision < this.revision) return;
+    if (details.revision < this.revision) {
+      if (this.revision !== known) return; // an edit was saved meanwhile
+      this.revision = details.revision; // a restarted server knows only the times of the masks
+    }
     this.details = details;
     if (!this.image) this.#image.request();
     this.#labels.request();

@@ -6,7 +6,6 @@ import { openItem } from "../server/item.js";
 import { connection } from "../server/state.js";
 
 const MOST_LOADING = 2; // more would take the connections that edits need
-const DOUBTFUL = 0.15;
 const BADGE_ICONS = { doubtful: "warning", labelled: "check", suggested: "star" };
 
 let loading = 0;
@@ -37,7 +36,7 @@ export function updateCard(card, entry, isOpen) {
 }
 
 export function statusOf(entry) {
-  if (entry.status === "labelled") return entry.doubt >= DOUBTFUL ? "doubtful" : "labelled";
+  if (entry.status === "labelled") return entry.doubtful ? "doubtful" : "labelled";
   return entry.suggested ? "suggested" : "unlabelled";
 }
 
