@@ -9,8 +9,11 @@ import pytest
 from PIL import Image
 
 from msnet.errors import WeightsError
+from msnet.studio.project import Project
+from msnet.studio.server.model.project_learner import ProjectLearner
 from msnet.studio.server.strip import doubt_limit
 from msnet.training.live import Chooser, LiveLearner
+from tests.studio.project.folders import apply, box
 from tests.studio.server.helpers import HEIGHT, WIDTH, write_halves
 from tests.toys import toy_config, toy_model
 
@@ -178,6 +181,21 @@ def test_review_begins_with_the_wrong_labels(start, tmp_path):
         assert state["review"] and worst["name"].endswith("6.png")
         assert client.api("next?review=1")["key"] == worst["key"]
         assert client.api(f"next?review=1&after={worst['key']}")["key"] != worst["key"]
+
+
+def test_strokes_are_not_doubted(data, tmp_path):
+    with Project.open(data, tmp_path / "project") as project:
+        red, blue = project.add_class("red").value, project.add_class("blue").value
+        *whole, corrected = project.items()
+        for item in whole:
+            apply(project, item, box(red, 0, 0, HEIGHT, WIDTH // 2), box(blue, 0, WIDTH // 2, HEIGHT, WIDTH))
+        apply(project, corrected, box(blue, 0, 0, 9, 9))
+        learner = ProjectLearner(project, None)
+        while learner.unread:
+            learner.learn_one_stored()
+        while learner.unchecked:
+            learner.check_one()
+    assert learner.doubts.keys() == {item.key for item in whole}
 
 
 def test_only_doubts_that_stand_out_are_marked():

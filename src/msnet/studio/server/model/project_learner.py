@@ -6,10 +6,14 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from msnet import hardware, store
 from msnet.errors import DataError
 from msnet.studio.project import UNLABELLED, Item, Labels, Project
 from msnet.training.live import Chooser, LiveImage, LiveLearner, LivePrediction
+
+_LEAST_TO_REVIEW = 1 / 3  # of an image's pixels, where its labels were drawn here
 
 
 class ProjectLearner:
@@ -24,6 +28,7 @@ class ProjectLearner:
         self._items = {_image(item): item for item in project.items()}
         self._names: dict[int, str] = {}
         self._revisions: dict[Item, int] = {}  # of the labels that the learner has
+        self._reviewable: set[Item] = set()
         self._undecided: set[Item] = set()  # too few other images had labels to doubt theirs
 
         self.learner = LiveLearner(
@@ -45,7 +50,7 @@ class ProjectLearner:
 
     def merge_classes(self, source: int, into: int) -> None:
         self.learner.merge_classes(source, into)
-        self.unchecked.update(dict.fromkeys(list(self._revisions)))
+        self.unchecked.update(dict.fromkeys(list(self._reviewable)))
 
     def learn(self, item: Item, before: Labels | None = None) -> None:
         """Give the learner the item's present labels. `before` are those from before an edit."""
@@ -73,7 +78,7 @@ class ProjectLearner:
         except DataError:  # the page says why when the item is opened
             return None
         self._revisions.setdefault(item, labels.revision)
-        self.unchecked[item] = None
+        self._check_later(item, labels)
         if self._project.status(item).revision != labels.revision:
             return item
         return None
@@ -81,6 +86,8 @@ class ProjectLearner:
     def check_one(self) -> None:
         """See how much the model disagrees with one item's labels."""
         item, _ = self.unchecked.popitem()
+        if item not in self._reviewable:
+            return
         doubt = None
         with suppress(DataError):
             doubt = self.learner.doubt(_image(item))
@@ -100,7 +107,18 @@ class ProjectLearner:
         self.learner.set_labels(_image(item), labels.drawn, labels.accepted, stored=stored)
         self._revisions[item] = labels.revision
         undecided, self._undecided = self._undecided, set()
-        self.unchecked.update(dict.fromkeys([*undecided, item]))
+        self.unchecked.update(dict.fromkeys(undecided))
+        self._check_later(item, labels)
+
+    def _check_later(self, item: Item, labels: Labels) -> None:
+        """Strokes are not doubted: they are drawn just where the model is wrong."""
+        is_dense = np.count_nonzero(labels.drawn != UNLABELLED) > _LEAST_TO_REVIEW * labels.drawn.size
+        if item.photo.labels or is_dense:
+            self._reviewable.add(item)
+            self.unchecked[item] = None
+        else:
+            self._reviewable.discard(item)
+            self.doubts.pop(item.key, None)
 
     def _run_classes(self) -> dict[str, int] | None:
         if self.run is None:
