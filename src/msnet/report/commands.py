@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msnet.data import DataOptions
+from msnet.data.project.project_file import images_of
 from msnet.evaluation.history import History
 from msnet.shell import command_line
 
@@ -25,7 +26,8 @@ class Commands:
         return cls(run, history.val or history.data or cls.data)
 
     def overlay(self, names: Sequence[str]) -> str:
-        images = [_path(self.data / name) for name in names]
+        folder = images_of(self.data)
+        images = [_path(folder / name) for name in names]
         return _line("predict", _path(self.run), *images, "--out", self._beside("review"), "--overlay")
 
     def check(self) -> str:

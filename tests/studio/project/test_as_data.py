@@ -1,5 +1,6 @@
 """A project, as `msnet check`, `train` and `evaluate` read it."""
 
+import shlex
 import shutil
 
 import numpy as np
@@ -11,6 +12,7 @@ from msnet.data import block_of, read_labels, with_accepted
 from msnet.errors import DataError
 from msnet.images import Window, write_mask
 from msnet.inference.files.finding import find_inputs
+from msnet.report import Commands
 from msnet.studio.project import Accept, Erase, Project, ProjectError
 from tests.data.builders import faults, folder, look, names_at, photo, read, valued
 from tests.studio.project.folders import NONE, apply, box, geotiff, started
@@ -152,3 +154,20 @@ def test_training_goes_on_while_the_labels_change(tmp_path):
         assert set(np.unique(segmenter.predict(project.items()[0].path).labels)) <= {1, 2, 3}
         scores = msnet.evaluate(project.runs / "1", project.folder, split="all").scores
     assert scores.matrix.sum(axis=1).tolist() == [300, 75, 0]
+
+
+def test_a_reports_command_finds_the_images(tmp_path):
+    with started(tmp_path) as project:
+        command = Commands(tmp_path / "run", project.folder).overlay(["a.png"])
+    assert str(tmp_path / "photos/a.png") in shlex.split(command)
+
+
+def test_another_program_reads_the_masks_with_their_merges(tmp_path):
+    with started(tmp_path) as project:
+        stone, label = project.add_class("stone").value, project.add_class("label").value
+        boxes = [box(value, row, 0, row + 1, 56) for row, value in enumerate((1, 2, stone, label))]
+        apply(project, project.items()[0], *boxes)
+        project.merge_class(stone, into=2)
+        project.delete_class(label)
+    _, labels = msnet.SegmentationDataset(project.folder, split="all")[0]
+    assert labels[:5, 0].tolist() == [0, 1, 1, -1, -1]

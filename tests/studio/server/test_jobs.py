@@ -64,7 +64,9 @@ def test_a_stopped_training_keeps_its_model_which_the_overlay_takes_up(start, ru
         assert str(project / "runs" / "2") in shlex.split(job["command"])
 
         key = client.keys()[3]
+        assert client.api("state")["jobs"]["train"]["warning"] is None
         client.stroke(key, blue, 12)
+        assert "Train again" in client.api("state")["jobs"]["train"]["warning"]
         assert client.planes(key, "prediction")[0][20, 12] == blue
 
         assert client.api("state")["report"] is None

@@ -24,16 +24,16 @@ class Clock:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._last = 0
+        self.last = 0
 
     def next(self, after: int = 0) -> int:
         with self._lock:
-            self._last = max(time.time_ns() // 10**6, self._last + 1, after + 1)
-            return self._last
+            self.last = max(time.time_ns() // 10**6, self.last + 1, after + 1)
+            return self.last
 
     def observe(self, revision: int) -> None:
         with self._lock:
-            self._last = max(self._last, revision)
+            self.last = max(self.last, revision)
 
 
 def stamp_of(path: Path) -> Stamp | None:

@@ -11,7 +11,7 @@ from msnet.classes import ClassTable
 from msnet.data.options import DataOptions
 from msnet.data.problems import Problem
 from msnet.data.project.brought import list_data
-from msnet.data.project.class_set import UNLABELLED
+from msnet.data.project.class_set import CLASS_FILE, UNLABELLED
 from msnet.data.project.masks import ACCEPTED, DRAWN, MaskName, changed_size, list_masks
 from msnet.data.project.photos import Photos
 from msnet.data.project.snapshot import image_is_gone
@@ -20,6 +20,7 @@ from msnet.images import ImageInfo, Picture, read_image
 from msnet.studio.project import opening
 from msnet.studio.project.class_editor import LabelClass
 from msnet.studio.project.data_labels import ClosedError, DataLabels
+from msnet.studio.project.durable import stamp_of
 from msnet.studio.project.edits import Edit
 from msnet.studio.project.items import Headers, Item, is_mosaic, list_items
 from msnet.studio.project.label_store import Labels, LabelStore, Status
@@ -153,6 +154,13 @@ class Project:
         revisions = self._store.revisions()
         edited = [item for item in self.items() if item.mask in revisions]
         return max(edited, key=lambda item: revisions[item.mask], default=None)
+
+    def has_changed_since(self, file: Path) -> bool:
+        """Whether a mask or a class was changed after `file` was written."""
+        since, classes = stamp_of(file), stamp_of(self.folder / CLASS_FILE)
+        if since is None or classes is None:
+            return False
+        return max(self._editor.clock.last, classes.milliseconds) > since.milliseconds
 
     def labels(self, item: Item) -> Labels:
         return self._store.labels(item, self._whole_info(item))

@@ -75,7 +75,7 @@ class Jobs:
                 job["command"] = command_line(child.arguments)
                 return job
             if kind == "train":
-                job["warning"] = self._runs.warning
+                job["warning"] = self._runs.warning()
             folder = self._runs.folder(kind)
             job["folder"] = folder and str(folder)
             for name in self._runs.results(kind):

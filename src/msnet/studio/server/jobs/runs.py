@@ -14,7 +14,8 @@ KINDS = ("train", "predict", "measure", "export", "report")
 
 FEWEST_STEPS = 50  # a model that was trained for fewer is worse than the one that follows the brush
 
-_WEIGHTS, _CONFIG = "model.safetensors", "config.json"  # as in msnet.store, which imports torch
+# As in msnet.store, which imports torch. The source file is written as a training begins.
+_WEIGHTS, _CONFIG, _SOURCE = "model.safetensors", "config.json", "source.json"
 _REPORT = "report.html"
 _RESULTS = {
     "predict": ("masks",),
@@ -37,7 +38,6 @@ class Runs:
         self.newest: Path | None = None
         self.for_overlay: Path | None = None  # the newest with enough steps, or else the run of --run
         self.current: Path | None = None  # for the jobs: the same, or where there is none, the newest
-        self.warning: str | None = None  # why the newest is not the overlay's
         self.refresh()
 
     def refresh(self) -> None:
@@ -47,13 +47,18 @@ class Runs:
         self.newest = next(iter(runs), None)
         self.for_overlay = next(enough, self._start)
         self.current = self.for_overlay or self.newest
-        self.warning = None
+
+    def warning(self) -> str | None:
+        """Why the jobs would not give what the overlay shows, or what the last training made."""
         if self.newest and self.newest != self.for_overlay:
             kept = "the earlier model stays in use" if self.for_overlay else "the overlay stays as it was"
-            self.warning = (
+            return (
                 f"runs/{self.newest.name} had fewer than {FEWEST_STEPS} steps, too few to learn, so {kept}. "
                 "Train for longer."
             )
+        if self.current and self._project.has_changed_since(self.current / _SOURCE):
+            return "The labels have changed since the last training. Train again to have that in the results below."
+        return None
 
     def arguments(self, kind: str, options: JobOptions) -> list[str]:
         """What follows `msnet` in a job's command."""

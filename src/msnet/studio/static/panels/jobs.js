@@ -80,13 +80,14 @@ function showJobs() {
 function showJob(kind, job, running) {
   const section = byId(`job-${kind}`);
   const part = (selector) => section.querySelector(selector);
-  section.dataset.status = job.warning && job.status !== "failed" ? "warning" : job.status;
+  section.dataset.status = job.status;
   part("[type=submit]").disabled = !job.available || running !== undefined;
   part(".running").hidden = job !== running;
   part(".stop").disabled = job.status === "stopping";
   if (job.progress === null) part("progress").removeAttribute("value");
   else part("progress").value = job.progress;
   setText(part(".message"), messageOf(kind, job));
+  setText(part(".warning"), job.warning ?? "");
   const command = kind === "train" && previewed ? previewed : job.command;
   // Before there is a model, only the training's command would work. And a training writes its own report.
   part(".command").hidden = kind !== "train" && (!hasModel() || (kind === "report" && Boolean(state.report)));
@@ -103,7 +104,6 @@ function hasModel() {
 
 function messageOf(kind, job) {
   if (job.status === "stopping") return "Stopping…";
-  if (job.warning && job.status !== "failed") return job.warning;
   // The reason to wait is the same for all the later steps, so only the first gives it.
   if (job.status === "idle") return kind === "train" || kind === "report" ? (job.why_not ?? "") : "";
   if (job.status === "done" && job.folder) return `Saved in ${job.folder}`;
