@@ -72,9 +72,10 @@ def test_training_gives_a_report_and_results(empty_studio, tmp_path, monkeypatch
     page.wait("state.jobs.export.status === 'stopped'")
 
     page.find("#pixel-size").send_keys("2mm")
+    page.find("#min-area").send_keys("9")
     page.find("#job-measure [type=submit]").click()
     page.wait("['done', 'failed'].includes(state.jobs.measure.status)")
-    assert "--pixel-size 2mm" in page.find("#job-measure code").text
+    assert "--pixel-size 2mm --min-area 9" in page.find("#job-measure code").text
     link = "document.querySelector('#job-measure [download=\"areas.csv\"]').href"
     assert "b.png" in page.ask(f"fetch({link}).then(answer => answer.text())")
 

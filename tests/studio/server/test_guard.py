@@ -97,6 +97,7 @@ def test_bad_requests_get_a_reason_and_change_nothing(client, caplog):
         ("classes/77/delete", {}),
         ("jobs/train", {"minutes": -1}),
         ("jobs/measure", {"pixel_size": "--overwrite"}),
+        ("jobs/measure", {"min_area": "--overwrite"}),
         ("items?limit=100000", None),
         ("items?order=size", None),
         ("state?after=x", None),

@@ -112,11 +112,12 @@ def test_a_data_sets_yaml_file_stands_for_its_folder(start, tmp_path):
 def test_the_commands_work_when_pasted_and_their_results_download(start, run):
     with start(run=run) as client:
         client.loaded()
-        paste(client.api("jobs/measure/command?pixel_size=2um")["command"], "--backend", "torch")
+        paste(client.api("jobs/measure/command?pixel_size=2um&min_area=9")["command"], "--backend", "torch")
         jobs = client.api("state")["jobs"]
         objects = client.send(jobs["measure"]["downloads"][0]["url"]).body.decode("utf-8-sig")
         rows = list(csv.DictReader(io.StringIO(objects)))
         assert rows and all(float(row["area"]) == 4 * int(row["area_px"]) for row in rows)
+        assert min(int(row["area_px"]) for row in rows) >= 9
         masks = client.send(jobs["predict"]["downloads"][0]["url"]).body
         assert zipfile.ZipFile(io.BytesIO(masks)).namelist() == ["0.png", "1.png", "2.png", "3.png"]
 

@@ -271,7 +271,9 @@ class ProjectReader:
         taught = [*splits.get(training, ()), *accepted_only]
         rows: set[int] = set()
         for sample in taught:
-            if len(rows) < 2:
+            rows.update(sample.counts)
+        for sample in taught:
+            if len(rows) < 2:  # which saves reading the accepted masks
                 rows.update(with_accepted(sample, table).counts)
         if is_own_table and taught and len(rows) < 2:
             what = listing(table.names[row] for row in rows) or "no class"

@@ -3,20 +3,22 @@
 import hashlib
 import json
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from msnet.studio.project import Project
 
 KINDS = ("train", "predict", "measure", "export", "report")
 
-FEWEST_STEPS = 50  # a model that was trained for fewer is worse than the one that follows the brush
+FEWEST_STEPS = 50  # a model that was trained for fewer is clearly behind the one that follows the brush
 
 # As in msnet.store, which imports torch. The source file is written as a training begins.
 _WEIGHTS, _CONFIG, _SOURCE = "model.safetensors", "config.json", "source.json"
 _REPORT = "report.html"
+_AMOUNT = re.compile(r"[0-9.][\w .,^*+-]{0,40}")
 _RESULTS = {
     "predict": ("masks",),
     "measure": ("objects.csv", "areas.csv"),
@@ -26,7 +28,16 @@ _RESULTS = {
 
 class JobOptions(BaseModel, extra="forbid"):
     minutes: Annotated[float, Field(ge=0.05, le=1440)] = 2
-    pixel_size: Annotated[str, Field(pattern=r"^([0-9.][\w .*+-]{0,40})?$")] | None = None
+    pixel_size: str = ""
+    min_area: str = ""
+
+    @field_validator("pixel_size", "min_area")
+    @classmethod
+    def _check_amount(cls, text: str) -> str:
+        """The command reads it, so it must only not pass for an option."""
+        if text and not _AMOUNT.fullmatch(text):
+            raise ValueError("give a number, and its unit if it has one")
+        return text
 
 
 class Runs:
@@ -53,7 +64,7 @@ class Runs:
         if self.newest and self.newest != self.for_overlay:
             kept = "the earlier model stays in use" if self.for_overlay else "the overlay stays as it was"
             return (
-                f"runs/{self.newest.name} had fewer than {FEWEST_STEPS} steps, too few to learn, so {kept}. "
+                f"runs/{self.newest.name} had fewer than {FEWEST_STEPS} steps, too few to rely on, so {kept}. "
                 "Train for longer."
             )
         if self.current and self._project.has_changed_since(self.current / _SOURCE):
@@ -79,6 +90,8 @@ class Runs:
             words += ["--objects", out / "objects.csv", "--areas", out / "areas.csv"]
             if options.pixel_size:
                 words += ["--pixel-size", options.pixel_size]
+            if options.min_area:
+                words += ["--min-area", options.min_area]
         return [str(word) for word in words]
 
     def folder(self, kind: str) -> Path | None:

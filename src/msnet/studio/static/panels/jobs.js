@@ -43,8 +43,10 @@ async function start(kind) {
     if (unsaved.length > 0) throw new Error("Some edits are not saved yet. Train once they are.");
     options.minutes = Number(byId("minutes").value);
   }
-  const pixelSize = byId("pixel-size").value.trim();
-  if (kind === "measure" && pixelSize) options.pixel_size = pixelSize;
+  if (kind === "measure") {
+    options.pixel_size = byId("pixel-size").value.trim();
+    options.min_area = byId("min-area").value.trim();
+  }
   await postJson(`jobs/${kind}`, options);
 }
 
