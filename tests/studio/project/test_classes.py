@@ -88,7 +88,7 @@ def test_a_deleted_class_leaves_its_pixels_unlabelled(tmp_path):
         project.delete_class(1)
         assert not project.status(other).labelled
         assert (project.labels(item).combined()[:4, :4] == NONE).all()
-        assert apply(project, item, Accept(np.full((40, 56), 3, np.uint8))).pixels() == {3: 40 * 56}
+        assert apply(project, item, Accept(np.full((40, 56), 3, np.uint8), (0, 0))).pixels() == {3: 40 * 56}
         assert apply(project, item, Undo(), Undo()).pixels() == {2: 40 * 56 - 16}
 
 
