@@ -91,4 +91,4 @@ def resize_plane(plane: NDArray[Any], size: Size) -> NDArray[Any]:
 
 
 def _is_sparse(labels: Plane) -> bool:
-    return 2 * np.count_nonzero(labels != UNLABELLED) < labels.size
+    return 2 * int(np.count_nonzero(labels != UNLABELLED)) < labels.size

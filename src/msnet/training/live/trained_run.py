@@ -60,8 +60,8 @@ class TrainedRun:
             down = np.flatnonzero((piece.top <= rows) & (rows < piece.top + piece.height))
             across = np.flatnonzero((piece.left <= columns) & (columns < piece.left + piece.width))
             for first in range(0, len(down), at_once):
-                y, x = np.meshgrid(down[first : first + at_once], across, indexing="ij")
-                y, x = y.ravel(), x.ravel()
+                strip = down[first : first + at_once]
+                y, x = strip.repeat(len(across)), np.tile(across, len(strip))
                 logits[y, x] = prediction.logits_at(rows[y] - piece.top, columns[x] - piece.left)
         calibrated = torch.from_numpy(logits).permute(2, 0, 1).contiguous() / self._segmenter.temperature
         return calibrated.log_softmax(dim=0).clamp(min=_FLOOR)
