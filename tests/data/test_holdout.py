@@ -50,6 +50,16 @@ def test_whole_subfolders_where_there_are_enough(tmp_path):
         assert len(val) == 3 and len({sample.image.parent for sample in val}) == 1
 
 
+def test_sites_with_small_images_are_not_all_held_out_together(tmp_path):
+    for site, side in enumerate((48, 48, 48, 96, 96, 96)):
+        for number in range(3):
+            pixels = np.random.default_rng([site, number]).integers(0, 256, (side, side, 3), np.uint8)
+            mask = np.tile(np.arange(side, dtype=np.uint8) % 2, (side, 1))
+            pair(tmp_path / f"site {site}", number, pixels, mask)
+    for _, val in splits(tmp_path):
+        assert len(val) == 3
+
+
 def test_pictures_from_a_fixed_camera_can_still_be_split(tmp_path):
     for number in range(40):
         picture = photo("belt")

@@ -23,6 +23,7 @@ class Chooser:
         self._pixels = np.array([sum(sample.counts.values()) for sample in samples], np.int64)
         self._totals = self._counts(range(len(samples)))
         self._target = share * self._pixels.sum()
+        self._most_images = 1.5 * share * len(samples)
 
     def pixels(self, members: Iterable[int]) -> int:
         return int(self._pixels[list(members)].sum())
@@ -81,6 +82,9 @@ class Chooser:
         for group in groups:
             pixels = self.pixels(group)
             if not pixels or total + pixels / 2 > self._target:
+                continue
+            # Small images are few of the pixels, but may be much of the variety that training needs.
+            if len(held) + len(group) > self._most_images and self.is_fair(held):
                 continue
             counts = taken + self._counts(group)
             if self._spares_classes(counts):
