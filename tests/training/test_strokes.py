@@ -93,6 +93,17 @@ def test_strokes_are_told_from_full_masks_and_from_patches(tmp_path):
     assert not verdict()
 
 
+def test_objects_on_ignored_ground_are_not_strokes(tmp_path):
+    data = write_scenes(tmp_path, {"": 8}, size=SIZE)
+    for number, path in enumerate(sorted(data.glob("masks/*"))):
+        side = 80 if number < 3 else 40
+        mask = np.full(SIZE, 255, np.uint8)
+        mask[5 : 5 + side, 5 : 5 + side] = number % 3
+        Image.fromarray(mask).save(path)
+    dataset = open_dataset(data, DataOptions(ignore=(255,)))
+    assert not are_strokes(dataset.split("all"), dataset.classes)
+
+
 def test_shrinking_loses_no_stroke_and_enlarging_leaves_no_hole():
     labels = np.full((400, 400), IGNORE, np.int16)
     labels[100, 40:80], labels[200:240, 301] = 0, 1
