@@ -1,7 +1,6 @@
 """From a folder to its pairs: list the files, ask the readers, give each pair its split, and name the rest."""
 
 import os
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from msnet.data.labels import Blank
 from msnet.data.options import DataOptions
 from msnet.data.problems import TWO_SPLITS, Findings, listing
 from msnet.errors import DataError
+from msnet.shell import command_line
 
 _SPLIT_ORDER = (None, "train", "val", "test")
 _GIVE_FOLDER = "Give the folder that holds the images and their labels."
@@ -106,7 +106,7 @@ def _why_no_pairs(tree: Tree) -> str:
         message += f" No labels were found in {listing(others, 3)}."
     return (
         f"{message} Give the folder that holds both images and labels, or name them with --images and --masks. "
-        f"To draw labels: msnet label {shlex.quote(str(tree.root))} --out PROJECT"
+        f"To draw labels: {command_line(['label', str(tree.root), '--out', 'PROJECT'])}"
     )
 
 

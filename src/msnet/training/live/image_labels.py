@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from msnet.data.project.class_set import UNLABELLED
 from msnet.training.live.live_images import Size, limited_size
-
-UNLABELLED = 255
 
 Plane = NDArray[np.uint8]  # (H, W) class values, UNLABELLED where there is none
 

@@ -21,6 +21,7 @@ from msnet.models import SegmentationModel
 from msnet.models.normaliser import Normaliser, resize
 from msnet.progress import bar
 from msnet.store import RunConfig
+from msnet.training.live.image_labels import resize_plane
 from msnet.training.plan.recipe import Recipe
 from msnet.training.plan.survey import scale_of
 from msnet.training.sampling.sample_reader import SampleReader
@@ -162,9 +163,7 @@ def scaled_strokes(labels: NDArray[np.int16], size: tuple[int, int]) -> NDArray[
     scaled = np.full(size, IGNORE, np.int16)
     rows, columns = np.nonzero(labels != IGNORE)
     scaled[rows * size[0] // height, columns * size[1] // width] = labels[rows, columns]
-    down = (2 * np.arange(size[0]) + 1) * height // (2 * size[0])
-    across = (2 * np.arange(size[1]) + 1) * width // (2 * size[1])
-    nearest = labels[down][:, across]
+    nearest = resize_plane(labels, size)
     return np.where(nearest == IGNORE, scaled, nearest)
 
 
