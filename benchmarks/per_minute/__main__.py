@@ -1,6 +1,6 @@
 """Train MSNet and its peers for the same wall-clock time, and score them all with `msnet score`.
 
-    python -m benchmarks.per_minute SOURCE --out DIR [--study real|generated|rates]
+    python -m benchmarks.per_minute SOURCE --out DIR [--study real|unenlarged|generated|rates]
 
 SOURCE holds the real sets that docs/accuracy.md lists.
 Run it again to go on: finished runs are kept in DIR/records.
@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.per_minute import publish
 from benchmarks.per_minute.generated import CASES
 from benchmarks.per_minute.peers import PEERS
-from benchmarks.per_minute.runs import Run, record_of
+from benchmarks.per_minute.runs import UNENLARGED, Run, record_of
 from benchmarks.per_minute.sets import REAL, prepare
 from msnet.models import DEFAULT_MODEL
 
@@ -24,6 +24,7 @@ STUDIES = {
     "real": [
         Run(data, model, seconds) for data in REAL for seconds in (60.0, 300.0, 600.0) for model in _MODELS
     ],
+    UNENLARGED: [Run(data, model, 300.0, variant=UNENLARGED) for data in REAL for model in PEERS],
     "generated": [Run(data, model, 120.0) for data in CASES for model in (DEFAULT_MODEL, "unet")],
     "rates": [Run("camvid", model, 60.0, learning_rate=rate) for rate in _RATES for model in PEERS],
 }

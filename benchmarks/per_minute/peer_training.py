@@ -20,10 +20,11 @@ from msnet.settings import Settings
 from msnet.store import RunConfig
 from msnet.training import Trainer
 from msnet.training.optimisers import MOMENTUM, grouped
+from msnet.training.plan.capacity import petaflop_in
 from msnet.training.plan.practical_recipe import PracticalRecipe
 from msnet.training.plan.recipe import Situation
 from msnet.training.plan.splits import Splits, split_dataset
-from msnet.training.plan.survey import choose_scaling, survey, value_range
+from msnet.training.plan.survey import choose_scaling, enlarged, survey, value_range
 
 
 class PeerRecipe(PracticalRecipe):
@@ -35,7 +36,7 @@ class PeerRecipe(PracticalRecipe):
 
 
 def train_peer(
-    name: str, data: Path, seconds: float, seed: int, **changes: Any
+    name: str, data: Path, seconds: float, seed: int, *, enlarge: bool, **changes: Any
 ) -> tuple[Segmenter, Splits, int]:
     """The trained peer, the images that it had, and its steps. `changes` replace its row of `PEERS`."""
     hardware.limit_threads()
@@ -51,6 +52,11 @@ def train_peer(
     own = {"learning_rate": peer.learning_rate, "crop": peer.crop, "batch_size": peer.batch_size}
     settings = Settings(seed=seed, reuse=1, device="cpu", **own)
     scaling = choose_scaling(found, settings, PeerRecipe.usual_size(on_cpu=True))
+    if enlarge:
+        cpu = torch.device("cpu")
+        petaflop = petaflop_in(seconds, cpu, hardware.choose_precision(cpu))
+        _, factor = PeerRecipe.spend(settings, petaflop, on_cpu=True, new_model=False)
+        scaling = enlarged(scaling, settings, factor)
     values = value_range(splits.train, bands)
     config = RunConfig(
         model.spec, classes, Preprocessing(bands, mean=model.mean, std=model.std, **values, **scaling)

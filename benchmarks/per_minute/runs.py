@@ -23,6 +23,8 @@ from msnet.evaluation import evaluate_samples
 from msnet.files import write_text
 from msnet.inference.files import plan_jobs, predict_files
 
+UNENLARGED = "unenlarged"
+
 
 class Run(NamedTuple):
     data: str
@@ -30,6 +32,7 @@ class Run(NamedTuple):
     seconds: float
     seed: int = 0
     learning_rate: float | None = None  # a peer's rate on trial, which is scored on validation images
+    variant: str | None = None  # UNENLARGED, for a peer
 
     @property
     def name(self) -> str:
@@ -57,13 +60,17 @@ def _measure(run: Run, data: Path, folder: Path) -> dict[str, Any]:
     train, began = msnet.train, time.monotonic()
     if run.model in PEERS:
         changes = {"learning_rate": run.learning_rate} if run.learning_rate else {}
-        segmenter, splits, steps = train_peer(run.model, data, run.seconds, run.seed, **changes)
+        enlarge = run.variant != UNENLARGED
+        segmenter, splits, steps = train_peer(
+            run.model, data, run.seconds, run.seed, enlarge=enlarge, **changes
+        )
     else:
         segmenter = train(
             data, folder / "run", model=run.model, time=run.seconds, seed=run.seed, device="cpu"
         )
         steps = segmenter.config.settings["steps_taken"]
     record = {"steps": steps, "seconds_taken": round(time.monotonic() - began, 1), "machine": machine()}
+    record["size"] = segmenter.config.preprocessing.size
     if run.learning_rate:
         return record | {"miou": float(evaluate_samples(segmenter, splits.val).scores.miou)}
 

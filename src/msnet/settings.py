@@ -115,6 +115,8 @@ class Settings:
     """Factor by which tiled images are resized. Implies --scaling tile."""
     crop: Annotated[int, Field(ge=32, le=4096)] | None = None
     """Side of a training crop."""
+    neck_crop: Annotated[int, Field(ge=0, le=4096)] | None = None
+    """Side of the part around each crop that the neck learns from, under --reuse. 0 is the crop alone."""
     batch_size: PositiveInt | None = None
     """Crops per step, over all processes."""
     learning_rate: Positive | None = None

@@ -12,6 +12,10 @@ from msnet.settings import Settings
 from msnet.training.plan import RECIPES
 from msnet.training.plan.recipe import Situation
 from msnet.training.plan.survey import survey
+from msnet.training.sampling.batches import CropBatches
+from msnet.training.sampling.pool import PooledBatches
+from msnet.training.sampling.sample_reader import SampleReader
+from msnet.training.sampling.views import Views
 from tests.toys import TOY_ARCHITECTURE, TOY_BACKBONE, toy_config, toy_model
 
 COMMON = {"pretrained": False, "size": 64, "device": "cpu", "precision": "fp32", "batch_size": 4}
@@ -35,6 +39,16 @@ def planned(data, config=None, **settings):
     situation = Situation(Settings(steps=9, **settings), config, samples, found, on_cpu=True, pass_seconds=0)
     recipe = RECIPES[config.architecture.recipe].plan(situation, model.multiple)
     return Planned(model, config, recipe, samples)
+
+
+def batches_of(data, slots, config=None, scratch=None, **settings):
+    model, config, recipe, samples = planned(data, config, **settings)
+    cpu = torch.device("cpu")
+    reader = SampleReader(config.classes, memory=0, scratch=scratch, large=0)
+    views = Views(samples, config, recipe, reader, multiple=16, device=cpu)
+    if recipe.pooled:
+        return PooledBatches(views, model, list(slots), cpu, torch.float32, scratch)
+    return CropBatches(views, model, list(slots), cpu, torch.float32)
 
 
 def write_toml(path, base=PRACTICAL, **options):

@@ -8,6 +8,7 @@ from PIL import Image
 from msnet import store
 from msnet.settings import Settings
 from msnet.training.plan.practical_recipe import PracticalRecipe
+from msnet.training.plan.survey import enlarged
 from tests.toys import write_scenes
 from tests.training.helpers import PAPER, PRACTICAL, train, weights
 
@@ -54,7 +55,7 @@ def test_thin_classes_get_the_full_resolution_stage(tmp_path, width, fine):
 @pytest.mark.parametrize(
     ("petaflop", "on_cpu", "given", "expected"),
     [
-        (0.1, True, {}, (None, None, 1.0)),
+        (0.05, True, {}, (None, None, 1.0)),
         (100, True, {}, (None, None, 1.6)),
         (8, False, {}, (None, 0.02, 1.6)),
         (100, False, {}, ("msnet-base", 0.012, 1.6)),
@@ -74,3 +75,10 @@ def test_a_long_time_enlarges_the_images_unless_their_size_is_given(
     monkeypatch.setattr("msnet.training.plan.start.petaflop_in", lambda *_: 1.0)
     stop = [lambda event: event.trainer.stop()]
     assert train(scenes, tmp_path, time="1h", callbacks=stop, **given).config.preprocessing.size == size
+
+
+@pytest.mark.parametrize(
+    ("scaling", "span", "size"), [("fit", 2000, 768), ("tile", 512, 768), ("tile", 700, 512)]
+)
+def test_tiles_that_were_shrunk_are_not_enlarged(scaling, span, size):
+    assert enlarged({"scaling": scaling, "size": 512, "span": span}, Settings(), 1.6)["size"] == size

@@ -16,25 +16,15 @@ from msnet.settings import Settings
 from msnet.training.objective import Objective
 from msnet.training.optimisers import orthogonalise
 from msnet.training.plan.survey import Survey, choose_scaling, class_widths, survey
-from msnet.training.sampling.batches import Batch, CropBatches
+from msnet.training.sampling.batches import Batch
 from msnet.training.sampling.order import SampleOrder
 from msnet.training.sampling.placement import find_anchors
-from msnet.training.sampling.pool import PooledBatches
 from msnet.training.sampling.sample_reader import SampleReader
 from msnet.training.sampling.views import Views
 from tests.toys import TOY_BACKBONE, toy_config, write_scenes
-from tests.training.helpers import planned
+from tests.training.helpers import batches_of, planned
 
 CPU = torch.device("cpu")
-
-
-def batches_of(data, slots, config=None, scratch=None, **settings):
-    model, config, recipe, samples = planned(data, config, **settings)
-    reader = SampleReader(config.classes, memory=0, scratch=scratch, large=0)
-    views = Views(samples, config, recipe, reader, multiple=16, device=CPU)
-    if recipe.pooled:
-        return PooledBatches(views, model, list(slots), CPU, torch.float32, scratch)
-    return CropBatches(views, model, list(slots), CPU, torch.float32)
 
 
 def test_strokes_have_no_width_but_a_line_in_a_labelled_patch_has():

@@ -44,6 +44,13 @@ class SegmentationModel(nn.Module):
         """The Master's part. Without `slave`, the Slave's own logits may be left out."""
         raise NotImplementedError
 
+    def segment_parts(self, images: Tensor, context: Context, corners: Tensor) -> Logits:
+        """For training: `images` are parts of what `context` covers, with their top and left at `corners`.
+
+        Those are (B, 2), in tokens. The Slave's logits cover the whole context.
+        """
+        raise NotImplementedError
+
     def class_layers(self) -> list[nn.Conv2d]:
         """The layers whose output channels are classes, each class taking an equal run of them."""
         raise NotImplementedError

@@ -8,6 +8,7 @@ in place of correcting them, does worse than the Slave alone.)
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -92,10 +93,25 @@ class PracticalModel(SegmentationModel):
         slave_logits = self.scorer(neck)
         if self.master is None:
             return Logits(slave_logits, None)
-        images = self.pad(images)
+        return Logits(self._corrected(self.pad(images), neck, slave_logits), slave_logits)
+
+    def segment_parts(self, images: Tensor, context: Context, corners: Tensor) -> Logits:
+        (tokens,) = context
+        neck = self.neck(tokens)
+        slave_logits = self.scorer(neck)
+        shape = images.shape[2] // self.multiple, images.shape[3] // self.multiple
+        corrected = self._corrected(
+            images, _parts(neck, corners, shape), _parts(slave_logits, corners, shape)
+        )
+        return Logits(corrected, slave_logits)
+
+    def _corrected(self, images: Tensor, neck: Tensor, slave_logits: Tensor) -> Tensor:
+        if self.master is None:
+            return slave_logits
         if self.spec.link_gradient == "stop":
-            return Logits(self.master(images, neck.detach(), slave_logits.detach()), slave_logits)
-        return Logits(self.master(images, neck, slave_logits), slave_logits)
+            neck, slave_logits = neck.detach(), slave_logits.detach()
+        logits: Tensor = self.master(images, neck, slave_logits)
+        return logits
 
     def class_layers(self) -> list[nn.Conv2d]:
         if self.master is None:
@@ -107,6 +123,15 @@ class PracticalModel(SegmentationModel):
         for correction in self.class_layers()[1:]:
             factors.update(dict.fromkeys(correction.parameters(), CORRECTION_RATE))
         return factors
+
+
+def _parts(maps: Tensor, corners: Tensor, shape: tuple[int, int]) -> Tensor:
+    """A part of each of `maps`, cut without reading `corners` back from the device."""
+    rows = corners[:, 0, None] + torch.arange(shape[0], device=maps.device)
+    columns = corners[:, 1, None] + torch.arange(shape[1], device=maps.device)
+    slots = torch.arange(len(maps), device=maps.device)
+    parts = maps.permute(0, 2, 3, 1)[slots[:, None, None], rows[:, :, None], columns[:, None]]
+    return parts.permute(0, 3, 1, 2)
 
 
 def _conv_norm(inputs: int, outputs: int, kernel: int, *, relu: bool = True) -> nn.Sequential:

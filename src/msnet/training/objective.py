@@ -14,6 +14,7 @@ from msnet.training.sampling.batches import Batch
 
 _DICE_MEMORY = 0.95
 _SMALLEST_SHARE = 0.002  # caps the weight that Dice gives to a class that has hardly been seen
+_SURROUNDINGS_STRIDE = 8  # of the Slave's loss, where it covers more than the crop
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # logits (B, C, H, W) and labels (B, H, W) -> their mean loss
 
@@ -52,15 +53,19 @@ class Objective(nn.Module):
             context = self.model.look(batch.pixels)
         if batch.dropout is not None:
             context = [*context[:-1], context[-1] * batch.dropout]
-        master, slave = self.model.segment(batch.pixels, context)
+        stride = self.recipe.loss_stride
+        if batch.around is None:
+            master, slave = self.model.segment(batch.pixels, context)
+            slave_labels, slave_stride = batch.labels, stride * self.recipe.slave_loss_thinning
+        else:
+            master, slave = self.model.segment_parts(batch.pixels, context, batch.around.corners)
+            slave_labels, slave_stride = batch.around.labels, _SURROUNDINGS_STRIDE
 
         sums = self.empty_sums()
-        stride = self.recipe.loss_stride
         with torch.autocast(sums.device.type, enabled=False):
             loss, sums[0] = self._head_loss(master.float(), batch.labels, 0, stride, step)
             if slave is not None:
-                stride *= self.recipe.slave_loss_thinning
-                slave_loss, sums[1] = self._head_loss(slave.float(), batch.labels, 1, stride, step)
+                slave_loss, sums[1] = self._head_loss(slave.float(), slave_labels, 1, slave_stride, step)
                 loss = loss + self.recipe.slave_weight * slave_loss
         return loss, sums
 

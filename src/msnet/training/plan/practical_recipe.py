@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -16,9 +16,11 @@ from msnet.training.plan.recipe import Recipe, Situation
 
 _CPU_SIZE, _GPU_SIZE = 512, 768
 # What each step up needs, in petaflop at the device's peak rate.
-_TO_ENLARGE, _TO_TRAIN_THE_SLAVE, _FOR_THE_BASE_MODEL = 0.17, 5.0, 20.0
+_TO_ENLARGE, _TO_TRAIN_THE_SLAVE, _FOR_THE_BASE_MODEL = 0.07, 5.0, 20.0
 _ENLARGEMENT = 1.6
 _SLAVE_RATE, _BASE_SLAVE_RATE = 0.02, 0.012
+_NECK_CROP = 256
+_FEW_PASSES = 400  # a budget that pays for no more predictions than this is short
 _WARM_UP = 0.03
 _RAREST_START = 1e-4
 
@@ -66,6 +68,7 @@ class PracticalRecipe(Recipe):
         return {
             "batch_size": batch,
             "crop": crop,
+            "neck_crop": _NECK_CROP if _tokens_are_dear(situation) else 0,
             "learning_rate": 5e-3,
             "weight_decay": 0.05,
             "clip": 5.0,
@@ -80,6 +83,17 @@ class PracticalRecipe(Recipe):
             "freeze_norm": False,
             "loss_stride": _loss_stride(situation),
         }
+
+    @classmethod
+    def plan(cls, situation: Situation, multiple: int) -> Self:
+        """With the shape that the neck sees, where that is more than the crop. Its loss then counts in full."""
+        recipe = super().plan(situation, multiple)
+        shape = situation.fitting(max(recipe.crop, recipe.neck_crop), multiple)
+        if not recipe.pooled or shape == recipe.crop_shape:
+            return recipe
+        if situation.settings.slave_weight is None:
+            recipe = dataclasses.replace(recipe, slave_weight=1.0)
+        return dataclasses.replace(recipe, neck_shape=shape)
 
     @staticmethod
     def crops_per_epoch(situation: Situation, crop_pixels: int) -> float:
@@ -122,11 +136,18 @@ def _crop_and_batch(situation: Situation) -> tuple[int, int]:
         return (224, 2) if situation.on_cpu else (512, 8)
     if not situation.on_cpu:
         return 320, 16
-    if situation.passes < 400:
+    # On large images the Slave's looks are what costs, and smaller steps would save little.
+    if situation.passes * max(1.0, situation.config.preprocessing.size / _CPU_SIZE) ** 2 < _FEW_PASSES:
         return 96, 6
     if situation.passes < 8000 or not situation.settings.time:
         return 128, 8
     return 160, 12
+
+
+def _tokens_are_dear(situation: Situation) -> bool:
+    """Whether the Slave's looks will take so much of the time that the crops would meet a token about once."""
+    large = situation.config.preprocessing.size > _CPU_SIZE
+    return situation.on_cpu and situation.passes < (4 if large else 1) * _FEW_PASSES
 
 
 def _token_dropout(situation: Situation) -> float:

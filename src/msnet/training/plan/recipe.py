@@ -51,6 +51,15 @@ class Situation:
             sizes.append((sample.height * scale, sample.width * scale))
         return sizes
 
+    def fitting(self, side: int, multiple: int) -> tuple[int, int]:
+        """A square of `side`, cut down to the tallest and the widest image, in multiples of `multiple`."""
+        sides = []
+        for lengths in zip(*self.scaled_sizes(), strict=True):
+            # Two positions at the coarsest stride, so that BatchNorm has something to work with in a batch of one.
+            sides.append(max(2, math.ceil(min(side, round(max(lengths))) / multiple)) * multiple)
+        height, width = sides
+        return height, width
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -86,6 +95,8 @@ class Recipe:
     reuse: int
     freeze_norm: bool
     loss_stride: int  # the loss reads one pixel in this many, each way
+    neck_crop: int = 0
+    neck_shape: tuple[int, int] | None = None  # None where the neck sees no more than the crop
 
     @staticmethod
     def usual_size(*, on_cpu: bool) -> int:
@@ -143,12 +154,7 @@ class Recipe:
             if name in field_names(cls):
                 chosen[name] = value
 
-        sides = []
-        for lengths in zip(*situation.scaled_sizes(), strict=True):
-            side = min(chosen["crop"], round(max(lengths)))
-            # Two positions at the coarsest stride, so that BatchNorm has something to work with in a batch of one.
-            sides.append(max(2, math.ceil(side / multiple)) * multiple)
-        height, width = sides
+        height, width = situation.fitting(chosen["crop"], multiple)
         if settings.epochs:
             crops = settings.epochs * cls.crops_per_epoch(situation, height * width)
             chosen["steps"] = math.ceil(crops / chosen["batch_size"])

@@ -68,7 +68,6 @@ def starting_point(
     if earlier and earlier[1].preprocessing.scaling == "tile":
         settings = dataclasses.replace(settings, scaling=settings.scaling or "tile")
     scaling = choose_scaling(found, settings, kind.usual_size(on_cpu=on_cpu))
-    scaling = enlarged(scaling, settings, enlargement)
     if earlier:
         _require_same_model(settings, spec, bands, str(init))
     else:
@@ -77,6 +76,7 @@ def starting_point(
         thin |= bool(settings.strokes and kind.fills_strokes and len(classes) <= 4)  # they may be, unseen
         if thin and "fine_width" not in (settings.architecture or {}):
             spec = for_thin_classes(spec)
+    scaling = enlarged(scaling, settings, enlargement)
 
     torch.manual_seed(settings.seed or 0)
     model = build_model(spec, len(classes), pretrained=settings.pretrained is not False and not earlier)

@@ -112,10 +112,13 @@ def choose_scaling(found: Survey, settings: Settings, usual_size: int) -> dict[s
 
 
 def enlarged(scaling: dict[str, Any], settings: Settings, factor: float) -> dict[str, Any]:
-    """`scaling` with up to `factor` times the size, unless the user has set that."""
-    if settings.size or settings.scale:
-        return scaling
+    """`scaling` with up to `factor` times the size, unless the user has set that.
+
+    Tiles that were shrunk stay so: their thinnest class is wide enough, and they would lose context.
+    """
     size = scaling["size"]
+    if settings.size or settings.scale or (scaling["scaling"] == "tile" and size < scaling["span"]):
+        return scaling
     return scaling | {"size": max(size, min(round(factor * size), _LARGEST_ENLARGED))}
 
 

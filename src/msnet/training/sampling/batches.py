@@ -17,19 +17,28 @@ _DROPOUT = 5  # the stream of random numbers
 STEPS_AHEAD = 3  # that the loader threads work on
 
 
+class Surroundings(NamedTuple):
+    """Larger parts of the views, each of which holds its crop. The batch's context covers these."""
+
+    labels: Tensor  # (B, H, W)
+    corners: Tensor  # (B, 2): each crop's top and left, in tokens
+
+
 class Batch(NamedTuple):
     pixels: Tensor  # (B, channels, H, W)
     labels: Tensor  # (B, H, W)
     context: Context | None = None  # where a frozen Slave has already looked
     dropout: Tensor | None = None  # (B, channels, 1, 1), by which the Slave's last map is multiplied
+    around: Surroundings | None = None
 
     def part(self, start: int, stop: int) -> "Batch":
         context = self.context and [features[start:stop] for features in self.context]
         dropout = None if self.dropout is None else self.dropout[start:stop]
-        return Batch(self.pixels[start:stop], self.labels[start:stop], context, dropout)
+        around = self.around and Surroundings(*(each[start:stop] for each in self.around))
+        return Batch(self.pixels[start:stop], self.labels[start:stop], context, dropout, around)
 
     def tensors(self) -> list[Tensor]:
-        tensors = [self.pixels, self.labels, *(self.context or ())]
+        tensors = [self.pixels, self.labels, *(self.context or ()), *(self.around or ())]
         if self.dropout is not None:
             tensors.append(self.dropout)
         return tensors

@@ -17,10 +17,13 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
+from torch.nn import functional as F
 
+from msnet.classes import IGNORE
 from msnet.files import replacing
+from msnet.images import Window
 from msnet.models import Context, SegmentationModel, use_cpu_kernels
-from msnet.training.sampling.batches import STEPS_AHEAD, Batch, CropBatches
+from msnet.training.sampling.batches import STEPS_AHEAD, Batch, CropBatches, Surroundings
 from msnet.training.sampling.placement import Anchors, find_anchors, place
 from msnet.training.sampling.views import Views, to_device
 
@@ -72,19 +75,27 @@ class PooledBatches(CropBatches):
         self._forget_before(self._live(step).start * self.recipe.batch_size)
         for later in range(step, step + STEPS_AHEAD):
             self.views.load_ahead(number for number in self.view_numbers(later) if number not in self._pool)
-        crops, draws = [], []
+        views, crops, wide, draws = [], [], [], []
         for number, slot in zip(self.view_numbers(step), self.slots, strict=True):
             if number not in self._pool:
                 self._pool[number] = self._pooled(number)
             rng = np.random.default_rng([self.recipe.seed, _CROP, step, slot])
-            crops.append(self._crop(self._pool[number], rng))
+            views.append(self._pool[number])
+            crops.append(self._place(views[-1], rng))
+            wide.append(self._around(views[-1], crops[-1]))
             draws.append(rng.random(self.dropout_channels))
-        pixels, labels, *context = map(list, zip(*crops, strict=True))
+        context = []
+        for index, shape in enumerate(self._model.context_shapes):
+            pairs = zip(views, wide, strict=True)
+            maps = [_cut(view.context[index], window, stride=shape.stride) for view, window in pairs]
+            context.append(self._stacked(maps))
+        cropped = list(zip(views, crops, strict=True))
         return Batch(
-            self._stacked(pixels),
-            torch.stack(labels).long(),
-            [self._stacked(maps) for maps in context],
+            self._stacked([_cut(view.pixels, crop) for view, crop in cropped]),
+            torch.stack([_cut(view.labels, crop) for view, crop in cropped]).long(),
+            context,
             self.dropout(np.stack(draws)),
+            self._surroundings(views, crops, wide) if self.recipe.neck_shape else None,
         )
 
     def view_numbers(self, step: int) -> list[int]:
@@ -132,18 +143,37 @@ class PooledBatches(CropBatches):
                 scratch.write_bytes(save(stored))
         return [features.permute(2, 0, 1) for features in stored.values()]
 
-    def _crop(self, view: _Pooled, rng: np.random.Generator) -> list[Tensor]:
-        """The pixels, the labels and each map of the context, cut along the Slave's coarsest grid."""
-        height, width = self.recipe.crop_shape
-        grid = self.frozen.multiple
+    def _place(self, view: _Pooled, rng: np.random.Generator) -> Window:
+        """A crop, along the Slave's coarsest grid."""
+        grid = self._model.multiple
         anchors = view.anchors if rng.random() < self.recipe.rare_share else None
         rows, columns = view.labels.shape
-        top, left = place((height, width), (rows, columns), anchors, self.views.rarity, rng)
-        top, left = round(top / grid) * grid, round(left / grid) * grid
-        parts = []
-        for whole in (view.pixels, view.labels, *view.context):
-            stride = columns // whole.shape[-1]
-            down = slice(top // stride, (top + height) // stride)
-            across = slice(left // stride, (left + width) // stride)
-            parts.append(whole[..., down, across])
-        return parts
+        top, left = place(self.recipe.crop_shape, (rows, columns), anchors, self.views.rarity, rng)
+        return Window(round(top / grid) * grid, round(left / grid) * grid, *self.recipe.crop_shape)
+
+    def _around(self, view: _Pooled, crop: Window) -> Window:
+        """What the neck sees: centred on `crop`, as far as the view's edges allow."""
+        if self.recipe.neck_shape is None:
+            return crop
+        grid, (height, width) = self._model.multiple, self.recipe.neck_shape
+        rows, columns = view.labels.shape
+        top = min(crop.top - (height - crop.height) // 2 // grid * grid, rows - height)
+        left = min(crop.left - (width - crop.width) // 2 // grid * grid, columns - width)
+        return Window(max(top, 0), max(left, 0), height, width)
+
+    def _surroundings(self, views: list[_Pooled], crops: list[Window], wide: list[Window]) -> Surroundings:
+        labels, corners = [], []
+        for view, crop, window in zip(views, crops, wide, strict=True):
+            labels.append(_cut(view.labels, window, fill=IGNORE))
+            corners.append((crop.top - window.top, crop.left - window.left))
+        in_tokens = np.array(corners) // self._model.multiple
+        return Surroundings(torch.stack(labels).long(), to_device(in_tokens, self.device))
+
+
+def _cut(whole: Tensor, window: Window, *, stride: int = 1, fill: int = 0) -> Tensor:
+    """The part of a map at `stride` that `window` covers, with `fill` where it passes the bottom or the right."""
+    top, left, height, width = (length // stride for length in window)
+    part = whole[..., top : top + height, left : left + width]
+    if part.shape[-2:] == (height, width):
+        return part
+    return F.pad(part, (0, width - part.shape[-1], 0, height - part.shape[-2]), value=fill)
