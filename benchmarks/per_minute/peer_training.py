@@ -56,7 +56,7 @@ def train_peer(
         cpu = torch.device("cpu")
         petaflop = petaflop_in(seconds, cpu, hardware.choose_precision(cpu))
         _, factor = PeerRecipe.spend(settings, petaflop, on_cpu=True, new_model=False)
-        scaling = enlarged(scaling, settings, factor)
+        scaling = enlarged(scaling, found, settings, factor)
     values = value_range(splits.train, bands)
     config = RunConfig(
         model.spec, classes, Preprocessing(bands, mean=model.mean, std=model.std, **values, **scaling)

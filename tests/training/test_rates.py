@@ -8,7 +8,7 @@ from PIL import Image
 from msnet import store
 from msnet.settings import Settings
 from msnet.training.plan.practical_recipe import PracticalRecipe
-from msnet.training.plan.survey import enlarged
+from msnet.training.plan.survey import Survey, enlarged
 from tests.toys import write_scenes
 from tests.training.helpers import PAPER, PRACTICAL, train, weights
 
@@ -40,15 +40,19 @@ def test_held_links_leave_the_clipped_master_as_a_plain_net(scenes, tmp_path):
     torch.testing.assert_close({name: linked[name] for name in plain}, plain, atol=1e-9, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("width", "fine"), [(3, True), (12, False)])
-def test_thin_classes_get_the_full_resolution_stage(tmp_path, width, fine):
+def write_strips(folder, width):
     for kind, level in (("images", 200), ("masks", 1)):
-        (tmp_path / "data" / kind).mkdir(parents=True)
+        (folder / kind).mkdir(parents=True)
         for number in range(4):
             strip = np.zeros((64, 64), np.uint8)
             strip[5 + 9 * number :][:width] = level
-            Image.fromarray(strip).save(tmp_path / "data" / kind / f"{number}.png")
-    train(tmp_path / "data", tmp_path / "run", steps=1)
+            Image.fromarray(strip).save(folder / kind / f"{number}.png")
+    return folder
+
+
+@pytest.mark.parametrize(("width", "fine"), [(3, True), (12, False)])
+def test_thin_classes_get_the_full_resolution_stage(tmp_path, width, fine):
+    train(write_strips(tmp_path / "data", width), tmp_path / "run", steps=1)
     assert bool(store.read_config(tmp_path / "run").architecture.fine_width) == fine
 
 
@@ -68,17 +72,28 @@ def test_a_larger_budget_buys_more_and_settings_win(petaflop, on_cpu, given, exp
     assert (settings.model, settings.slave_rate, factor) == expected
 
 
-@pytest.mark.parametrize(("given", "size"), [({"size": None}, round(1.6 * 224)), ({"size": 64}, 64)])
-def test_a_long_time_enlarges_the_images_unless_their_size_is_given(
-    scenes, tmp_path, monkeypatch, given, size
+@pytest.mark.parametrize(
+    ("width", "given", "size"), [(2, None, round(1.6 * 224)), (2, 64, 64), (12, None, 224)]
+)
+def test_a_long_time_enlarges_narrow_classes_unless_the_size_is_given(
+    tmp_path, monkeypatch, width, given, size
 ):
     monkeypatch.setattr("msnet.training.plan.start.petaflop_in", lambda *_: 1.0)
-    stop = [lambda event: event.trainer.stop()]
-    assert train(scenes, tmp_path, time="1h", callbacks=stop, **given).config.preprocessing.size == size
+    data, stop = write_strips(tmp_path / "data", width), [lambda event: event.trainer.stop()]
+    segmenter = train(data, tmp_path / "run", time="1h", callbacks=stop, size=given)
+    assert segmenter.config.preprocessing.size == size
 
 
 @pytest.mark.parametrize(
-    ("scaling", "span", "size"), [("fit", 2000, 768), ("tile", 512, 768), ("tile", 700, 512)]
+    ("widths", "span", "size"),
+    [
+        ((5, 20, 90), 512, 768),
+        ((5, 20, 40, 90), 512, 512),
+        ((12, 90), 512, 512),
+        ((12, 90), 1024, 768),
+        ((), 512, 512),
+    ],
 )
-def test_tiles_that_were_shrunk_are_not_enlarged(scaling, span, size):
-    assert enlarged({"scaling": scaling, "size": 512, "span": span}, Settings(), 1.6)["size"] == size
+def test_a_third_of_the_classes_must_be_narrow_as_the_model_sees_them(widths, span, size):
+    found = Survey(span, 5, 5 / span, photographs=True, upright=True, widths=widths)
+    assert enlarged({"scaling": "fit", "size": 512, "span": span}, found, Settings(), 1.6)["size"] == size

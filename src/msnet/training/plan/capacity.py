@@ -7,6 +7,8 @@ from torch.nn import functional as F
 
 from msnet import distributed
 
+_TRIES = 20  # enough to outlast a moment in which another program has a core
+
 
 def petaflop_in(seconds: float, device: torch.device, dtype: torch.dtype) -> float:
     """At the rate of the fastest of a few large convolutions, over all processes."""
@@ -15,7 +17,7 @@ def petaflop_in(seconds: float, device: torch.device, dtype: torch.dtype) -> flo
         maps = torch.randn(1, side, side, channels).to(device, dtype).repeat(batch, 1, 1, 1)
         weights = torch.randn(channels, 3, 3, channels).to(device, dtype)
     times = []
-    for _ in range(6):
+    for _ in range(_TRIES):
         began = time.perf_counter()
         F.conv2d(maps.permute(0, 3, 1, 2), weights.permute(0, 3, 1, 2), padding=1)[0, 0, 0, 0].item()
         times.append(time.perf_counter() - began)

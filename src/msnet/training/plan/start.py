@@ -76,7 +76,7 @@ def starting_point(
         thin |= bool(settings.strokes and kind.fills_strokes and len(classes) <= 4)  # they may be, unseen
         if thin and "fine_width" not in (settings.architecture or {}):
             spec = for_thin_classes(spec)
-    scaling = enlarged(scaling, settings, enlargement)
+    scaling = enlarged(scaling, found, settings, enlargement)
 
     torch.manual_seed(settings.seed or 0)
     model = build_model(spec, len(classes), pretrained=settings.pretrained is not False and not earlier)

@@ -19,6 +19,7 @@ _SURVEYED_SIDE = 4096
 _CAMERA_ASPECTS = np.array([5 / 4, 4 / 3, 3 / 2, 16 / 10, 16 / 9, 2])
 _SMALLEST_SIZE = 224  # below this a pretrained net has too few positions to work with
 _LARGEST_ENLARGED = 768
+_NARROW = 8.0  # pixels: half a token
 _THINNEST_KEPT = 3.0  # pixels that the thinnest class keeps, unless it has fewer to begin with
 _THINNEST_IN_TILES = 5.0
 _THINNEST_UNDER_STROKES = 10.0  # is assumed in tiled images, which so keep at least half their size
@@ -31,6 +32,7 @@ class Survey:
     thinnest_share: float  # the same as a share of the long side
     photographs: bool  # whole scenes, as opposed to cuts from a map or a slide
     upright: bool  # the top of a picture differs from its bottom
+    widths: tuple[float, ...] = ()  # of each class that shows one, in the images' own pixels
 
     def for_strokes(self) -> "Survey":
         """Strokes show neither how thin a class is, nor whether it keeps to the top or the bottom."""
@@ -59,7 +61,8 @@ def survey(samples: Sequence[Sample], classes: ClassTable) -> Survey:
     mapped = any(sample.georeferenced or sample.window or sample.bands > 3 for sample in samples)
     photographs = not mapped and (long_side <= 700 or from_camera.mean() > 0.5)
     upright = photographs or np.abs(halves[0] - halves[1]).sum() > 0.2 * halves.sum()
-    return Survey(long_side, float(thinnest), float(thinnest_share), bool(photographs), bool(upright))
+    each = tuple(float(width) for width, _ in quartiles)
+    return Survey(long_side, float(thinnest), float(thinnest_share), bool(photographs), bool(upright), each)
 
 
 def class_widths(labels: NDArray[np.int16], num_classes: int) -> dict[int, float]:
@@ -111,13 +114,14 @@ def choose_scaling(found: Survey, settings: Settings, usual_size: int) -> dict[s
     return {"scaling": "tile", "size": size, "span": max(1, round(size / scale))}
 
 
-def enlarged(scaling: dict[str, Any], settings: Settings, factor: float) -> dict[str, Any]:
+def enlarged(scaling: dict[str, Any], found: Survey, settings: Settings, factor: float) -> dict[str, Any]:
     """`scaling` with up to `factor` times the size, unless the user has set that.
 
-    Tiles that were shrunk stay so: their thinnest class is wide enough, and they would lose context.
+    Only narrow classes gain by it, so a third of the classes must be narrow. For the others it only costs.
     """
     size = scaling["size"]
-    if settings.size or settings.scale or (scaling["scaling"] == "tile" and size < scaling["span"]):
+    narrow = sum(width * size / scaling["span"] < _NARROW for width in found.widths)
+    if settings.size or settings.scale or 3 * narrow < max(len(found.widths), 1):
         return scaling
     return scaling | {"size": max(size, min(round(factor * size), _LARGEST_ENLARGED))}
 
