@@ -85,6 +85,7 @@ def test_the_control_with_no_master_learns_from_the_surroundings_too(scenes, tmp
         (512, {"time": 60, "slave_weight": 0.2}, (96, (256, 256), 0.2)),
         (512, {"time": 60, "neck_crop": 0}, (96, None, 0.4)),
         (512, {"time": 60, "reuse": 1}, (96, None, 0.4)),
+        (512, {"time": 120}, (128, (256, 256), 1.0)),
         (512, {"time": 300}, (128, None, 0.4)),
         (768, {"time": 60}, (128, (256, 256), 1.0)),
         (768, {"time": 1000}, (128, None, 0.4)),

@@ -147,7 +147,7 @@ def _crop_and_batch(situation: Situation) -> tuple[int, int]:
 def _tokens_are_dear(situation: Situation) -> bool:
     """Whether the Slave's looks will take so much of the time that the crops would meet a token about once."""
     large = situation.config.preprocessing.size > _CPU_SIZE
-    return situation.on_cpu and situation.passes < (4 if large else 1) * _FEW_PASSES
+    return situation.on_cpu and situation.passes < (4 if large else 2) * _FEW_PASSES
 
 
 def _token_dropout(situation: Situation) -> float:
